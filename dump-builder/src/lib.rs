@@ -1,0 +1,1 @@
+//! Builds dumps of runtimes for which no real dump is at hand.

@@ -1,0 +1,1 @@
+//! Renderings that more than one command uses.

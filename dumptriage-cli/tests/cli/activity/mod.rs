@@ -1,0 +1,1 @@
+//! Exceptions, locks, the thread pool, and the hang, crash and CPU rules.

@@ -1,0 +1,1 @@
+//! Dumps made by the dump builder.

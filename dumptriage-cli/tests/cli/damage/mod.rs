@@ -1,0 +1,1 @@
+//! Truncated, corrupt and unusual dumps.

@@ -1,0 +1,1 @@
+//! Dump formats, `info` and `address`.

@@ -1,0 +1,1 @@
+//! The heap walk, handles and fragmentation.

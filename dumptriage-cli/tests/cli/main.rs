@@ -1,0 +1,18 @@
+//! The binary, run as a user would.
+
+mod activity;
+mod built;
+mod damage;
+mod diff;
+mod flame;
+mod formats;
+mod heap;
+mod html;
+mod malloc;
+mod memory;
+mod report;
+mod retention;
+mod scan;
+mod stacks;
+mod usage;
+mod v8;

@@ -1,0 +1,1 @@
+//! `dumpobj` and the memory rules.

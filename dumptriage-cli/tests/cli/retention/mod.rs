@@ -1,0 +1,1 @@
+//! Root paths and retained sizes.

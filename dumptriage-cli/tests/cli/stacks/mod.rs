@@ -1,0 +1,1 @@
+//! Threads, stacks and saved modules.

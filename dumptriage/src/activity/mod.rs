@@ -1,0 +1,1 @@
+//! What the threads are doing: exceptions, locks, the thread pool, async chains.

@@ -1,0 +1,1 @@
+//! The address space by usage, type, state and protection.

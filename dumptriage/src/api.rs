@@ -1,0 +1,3 @@
+//! The supported API.
+
+pub use crate::session::{Options, Session};

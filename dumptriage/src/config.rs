@@ -1,0 +1,1 @@
+//! The user's thresholds, disabled rules, accepted findings and budgets.

@@ -1,0 +1,1 @@
+//! What grew between dumps, and who holds it.

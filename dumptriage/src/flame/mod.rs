@@ -1,0 +1,1 @@
+//! Folded stacks, from every source that a flame graph can show.

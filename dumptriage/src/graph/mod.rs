@@ -1,0 +1,1 @@
+//! An object graph that knows no runtime.

@@ -1,0 +1,1 @@
+//! The collections, events, timers and strings that hold memory.

@@ -1,0 +1,1 @@
+//! The glibc heap of a core.

@@ -1,0 +1,1 @@
+//! The report: plain data with a versioned schema.

@@ -1,0 +1,1 @@
+//! Who keeps memory alive: root paths and retained sizes.

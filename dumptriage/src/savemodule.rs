@@ -1,0 +1,1 @@
+//! Assemblies from a dump, in file layout.

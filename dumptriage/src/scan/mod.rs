@@ -1,0 +1,1 @@
+//! Many dumps, grouped by problem.

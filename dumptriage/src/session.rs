@@ -1,0 +1,71 @@
+//! One open dump, and everything computed from it so far.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+
+use crate::Error;
+use crate::dump::Dump;
+use crate::fact::{Fact, FactCache, Unavailable};
+use crate::gap::Gap;
+
+/// How to open a dump.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Options {
+    /// Folders of assemblies, PDBs or executables, for metadata and symbols that the dump lacks.
+    pub binaries: Vec<PathBuf>,
+}
+
+/// An open dump. Each analysis runs on demand, at most once.
+pub struct Session {
+    path: PathBuf,
+    options: Options,
+    dump: Dump,
+    facts: FactCache,
+    gaps: Mutex<BTreeSet<Gap>>,
+}
+
+impl Session {
+    /// Opens a dump, recognised by its content and unpacked first if it is compressed.
+    pub fn open(path: impl AsRef<Path>, options: &Options) -> Result<Self, Error> {
+        let path = path.as_ref();
+        Ok(Self {
+            path: path.to_owned(),
+            options: options.clone(),
+            dump: Dump::open(path)?,
+            facts: FactCache::default(),
+            gaps: Mutex::default(),
+        })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// What the analyses so far could not read.
+    pub fn gaps(&self) -> Vec<Gap> {
+        let gaps = self.gaps.lock().unwrap_or_else(PoisonError::into_inner);
+        gaps.iter().cloned().collect()
+    }
+}
+
+#[doc(hidden)]
+impl Session {
+    pub fn options(&self) -> &Options {
+        &self.options
+    }
+
+    pub fn dump(&self) -> &Dump {
+        &self.dump
+    }
+
+    pub fn get<F: Fact>(&self) -> Result<&F, Unavailable> {
+        self.facts.get_or(|| F::compute(self))
+    }
+
+    pub fn note_gap(&self, gap: Gap) {
+        let mut gaps = self.gaps.lock().unwrap_or_else(PoisonError::into_inner);
+        gaps.insert(gap);
+    }
+}

@@ -1,0 +1,1 @@
+//! Readers of base class library structures, by field name, with aliases across versions.

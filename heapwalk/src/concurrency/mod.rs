@@ -1,0 +1,1 @@
+//! Locks, exceptions, tasks and the thread pool.

@@ -1,0 +1,15 @@
+//! Reads the .NET runtime's structures from process memory, without the DAC.
+//!
+//! Each structure is found by its invariants and accepted only when it checks out.
+//! The crate does no file I/O and prints nothing.
+//!
+//! This is the engine behind `dumptriage`, which pins its exact version. The supported
+//! API is that crate's; the modules here are hidden because they follow the runtime's internals.
+#![doc(hidden)]
+
+pub mod bcl;
+pub mod code;
+pub mod concurrency;
+pub mod memory;
+pub mod metadata;
+pub mod target;

@@ -1,0 +1,196 @@
+//! The dumped process's memory, and typed reads on top of it.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+/// Captured memory of a process. Addresses are `u64` whatever the host and target.
+pub trait Memory: Send + Sync {
+    /// The bytes from `address` to the end of the run stored contiguously with it.
+    /// Empty where nothing was captured. The next run may begin right where this one ends.
+    fn run(&self, address: u64) -> &[u8];
+
+    /// The same bytes as [`Memory::run`], as a handle that keeps them alive.
+    fn shared_run(&self, address: u64) -> Bytes;
+
+    /// Every captured range, in address order, without overlap.
+    fn ranges(&self) -> &[CapturedRange];
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct CapturedRange {
+    pub start: u64,
+    pub end: u64,
+    /// True also where the dump does not record protection.
+    pub writable: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PointerWidth {
+    Four = 4,
+    Eight = 8,
+}
+
+impl PointerWidth {
+    pub const fn bytes(self) -> u64 {
+        self as u64
+    }
+
+    /// The pointer at `offset` in `bytes`.
+    #[inline(always)]
+    pub fn read(self, bytes: &[u8], offset: usize) -> Option<u64> {
+        let rest = bytes.get(offset..)?;
+        Some(match self {
+            Self::Four => u32::from_le_bytes(*rest.first_chunk()?).into(),
+            Self::Eight => u64::from_le_bytes(*rest.first_chunk()?),
+        })
+    }
+
+    /// Every whole pointer in `bytes`.
+    pub fn words(self, bytes: &[u8]) -> impl Iterator<Item = u64> {
+        bytes
+            .chunks_exact(self as usize)
+            .filter_map(move |word| self.read(word, 0))
+    }
+}
+
+/// Typed little-endian reads. `None` means that the dump does not hold those bytes.
+#[derive(Clone)]
+pub struct Reader {
+    memory: Arc<dyn Memory>,
+    width: PointerWidth,
+}
+
+impl Reader {
+    pub fn new(memory: Arc<dyn Memory>, width: PointerWidth) -> Self {
+        Self { memory, width }
+    }
+
+    pub fn memory(&self) -> &dyn Memory {
+        &*self.memory
+    }
+
+    pub fn width(&self) -> PointerWidth {
+        self.width
+    }
+
+    pub fn pointer_size(&self) -> u64 {
+        self.width.bytes()
+    }
+
+    pub fn is_captured(&self, address: u64) -> bool {
+        !self.memory.run(address).is_empty()
+    }
+
+    /// Up to `len` bytes, ending early at the first that was not captured.
+    /// Copies only when they straddle runs, so `len` never sizes an allocation.
+    pub fn up_to(&self, address: u64, len: u64) -> Cow<'_, [u8]> {
+        let piece = |at: u64, left: u64| {
+            let run = self.memory.run(at);
+            &run[..left.min(run.len() as u64) as usize]
+        };
+        let mut bytes = Cow::Borrowed(piece(address, len));
+        while !bytes.is_empty() && (bytes.len() as u64) < len {
+            let have = bytes.len() as u64;
+            match address.checked_add(have).map(|at| piece(at, len - have)) {
+                Some(more) if !more.is_empty() => bytes.to_mut().extend_from_slice(more),
+                _ => break,
+            }
+        }
+        bytes
+    }
+
+    pub fn bytes(&self, address: u64, len: u64) -> Option<Cow<'_, [u8]>> {
+        Some(self.up_to(address, len)).filter(|bytes| bytes.len() as u64 == len)
+    }
+
+    /// Like [`Reader::bytes`], for a value that outlives the borrow.
+    pub fn shared(&self, address: u64, len: u64) -> Option<Bytes> {
+        Some(match self.bytes(address, len)? {
+            Cow::Borrowed(bytes) => self.memory.shared_run(address).slice(..bytes.len()),
+            Cow::Owned(bytes) => bytes.into(),
+        })
+    }
+
+    #[inline]
+    pub fn array<const N: usize>(&self, address: u64) -> Option<[u8; N]> {
+        match self.memory.run(address) {
+            [] => None,
+            run => match run.first_chunk() {
+                Some(bytes) => Some(*bytes),
+                None => self.up_to(address, N as u64).first_chunk().copied(),
+            },
+        }
+    }
+
+    pub fn u8(&self, address: u64) -> Option<u8> {
+        self.array(address).map(u8::from_le_bytes)
+    }
+
+    pub fn u16(&self, address: u64) -> Option<u16> {
+        self.array(address).map(u16::from_le_bytes)
+    }
+
+    pub fn u32(&self, address: u64) -> Option<u32> {
+        self.array(address).map(u32::from_le_bytes)
+    }
+
+    pub fn i32(&self, address: u64) -> Option<i32> {
+        self.array(address).map(i32::from_le_bytes)
+    }
+
+    pub fn u64(&self, address: u64) -> Option<u64> {
+        self.array(address).map(u64::from_le_bytes)
+    }
+
+    pub fn ptr(&self, address: u64) -> Option<u64> {
+        match self.width {
+            PointerWidth::Four => self.u32(address).map(u64::from),
+            PointerWidth::Eight => self.u64(address),
+        }
+    }
+
+    /// The pointer `index` pointers past `base`.
+    pub fn slot(&self, base: u64, index: u64) -> Option<u64> {
+        self.ptr(base.checked_add(index.checked_mul(self.pointer_size())?)?)
+    }
+
+    /// The pointer at `base + offset`, if it leads into captured memory.
+    /// The result is a real address, so adding a small offset to it cannot overflow.
+    pub fn follow(&self, base: u64, offset: u64) -> Option<u64> {
+        self.ptr(base.checked_add(offset)?)
+            .filter(|&target| self.is_captured(target))
+    }
+
+    /// Each captured, aligned pointer in `start..end` with its own address; holes are passed over.
+    pub fn words(&self, start: u64, end: u64) -> impl Iterator<Item = (u64, u64)> {
+        let size = self.pointer_size();
+        self.captured(start, end).flat_map(move |(at, bytes)| {
+            let skip = (at.wrapping_neg() % size).min(bytes.len() as u64);
+            let words = self.width.words(&bytes[skip as usize..]);
+            (0..).map(move |i| at + skip + i * size).zip(words)
+        })
+    }
+
+    /// The captured pieces of `start..end`, each with its address.
+    pub fn captured(&self, start: u64, end: u64) -> impl Iterator<Item = (u64, &[u8])> {
+        let ranges = self.memory.ranges();
+        ranges[ranges.partition_point(|range| range.end <= start)..]
+            .iter()
+            .take_while(move |range| range.start < end && start < end)
+            .map(move |range| {
+                let from = range.start.max(start);
+                let run = self.memory.run(from);
+                let len = (range.end.min(end) - from).min(run.len() as u64);
+                (from, &run[..len as usize])
+            })
+    }
+
+    /// `units` UTF-16 code units as text.
+    pub fn utf16(&self, address: u64, units: u64) -> Option<String> {
+        let bytes = self.bytes(address, units.checked_mul(2)?)?;
+        let units = bytes.as_chunks().0.iter().map(|&u| u16::from_le_bytes(u));
+        Some(String::from_utf16_lossy(&units.collect::<Vec<_>>()))
+    }
+}

@@ -1,0 +1,1 @@
+//! Finds the test corpus and dumps real processes.
