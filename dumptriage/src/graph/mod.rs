@@ -1,1 +1,149 @@
-//! An object graph that knows no runtime.
+//! A heap as dense node ids and flat edges. It knows no runtime.
+
+mod node_set;
+mod sizes;
+mod source;
+
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+pub use node_set::NodeSet;
+pub use sizes::Sizes;
+pub use source::{Edge, HeapGraph, HeapKind, Source};
+
+/// An object, numbered from 0.
+pub type Node = u32;
+/// A type, numbered from 0. Two types may have the same name.
+pub type TypeId = u32;
+
+/// No node, in arrays of nodes.
+pub const NONE: Node = Node::MAX;
+/// The most nodes or edges that a graph holds; the values above it are markers.
+pub const MAX_LEN: usize = u32::MAX as usize - 15;
+
+/// What keeps a root alive. Paths from an earlier kind are preferred to those from a later one.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(rename_all = "snake_case")]
+pub enum RootKind {
+    /// A static field or a global variable.
+    Static,
+    ThreadStatic,
+    /// A strong or pinning handle.
+    Handle,
+    /// Kept by the runtime for its own reasons.
+    Runtime,
+    FinalizerQueue,
+    /// A word on a stack that looks like a reference. It may be stale.
+    Stack,
+    /// The same, in a register.
+    Register,
+    /// Nothing strong holds it, but its source counts it as live.
+    Weak,
+}
+
+impl RootKind {
+    /// Whether the root was found by scanning, and so is only a possible one.
+    pub fn is_conservative(self) -> bool {
+        matches!(self, Self::Stack | Self::Register)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Root {
+    pub node: Node,
+    pub kind: RootKind,
+    /// Whatever the source needs to name this root later.
+    pub tag: u64,
+}
+
+/// Edges in compressed rows: those of node `n` are `targets[offsets[n]..offsets[n + 1]]`.
+#[derive(Default)]
+pub struct Edges {
+    pub offsets: Vec<u32>,
+    pub targets: Vec<Node>,
+}
+
+impl Edges {
+    #[inline]
+    pub fn of(&self, node: Node) -> &[Node] {
+        let node = node as usize;
+        &self.targets[self.offsets[node] as usize..self.offsets[node + 1] as usize]
+    }
+}
+
+/// Objects, the strong references between them, and the roots.
+pub struct Graph {
+    edges: Edges,
+    types: Arc<Vec<TypeId>>,
+    type_count: usize,
+    sizes: Arc<Sizes>,
+    roots: Vec<Root>,
+}
+
+impl Graph {
+    /// Every target and root must be a node, and every type below `type_count`.
+    /// Repeated edges and self edges are fine. Among roots of one kind, the earlier is preferred.
+    pub fn new(
+        edges: Edges,
+        types: Arc<Vec<TypeId>>,
+        type_count: usize,
+        sizes: Arc<Sizes>,
+        mut roots: Vec<Root>,
+    ) -> Self {
+        assert_eq!(edges.offsets.len(), types.len() + 1);
+        assert_eq!(sizes.len(), types.len());
+        roots.sort_by_key(|root| root.kind);
+        Self {
+            edges,
+            types,
+            type_count,
+            sizes,
+            roots,
+        }
+    }
+
+    pub fn len(&self) -> usize {
+        self.types.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.types.is_empty()
+    }
+
+    pub fn nodes(&self) -> std::ops::Range<Node> {
+        0..self.len() as Node
+    }
+
+    pub fn edge_count(&self) -> usize {
+        self.edges.targets.len()
+    }
+
+    pub fn type_count(&self) -> usize {
+        self.type_count
+    }
+
+    /// What `node` refers to.
+    #[inline]
+    pub fn targets(&self, node: Node) -> &[Node] {
+        self.edges.of(node)
+    }
+
+    #[inline]
+    pub fn type_of(&self, node: Node) -> TypeId {
+        self.types[node as usize]
+    }
+
+    #[inline]
+    pub fn size(&self, node: Node) -> u64 {
+        self.sizes.get(node)
+    }
+
+    /// The most preferred first.
+    pub fn roots(&self) -> &[Root] {
+        &self.roots
+    }
+}

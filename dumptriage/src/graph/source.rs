@@ -1,0 +1,104 @@
+//! How a runtime names the parts of its graph. Names are asked for only when they are shown.
+
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Graph, Node, Root, TypeId};
+use crate::Session;
+use crate::fact::Unavailable;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum HeapKind {
+    Clr,
+    V8,
+    Malloc,
+}
+
+/// Where in one object the reference to another is stored.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Edge {
+    /// A field or property; `outer.inner` inside an embedded struct.
+    Field(String),
+    /// An array element, and the field within it if the element is a struct.
+    Element { index: u64, field: Option<String> },
+    /// A byte offset, where the layout has no names.
+    Offset(u64),
+    /// A reference that the runtime keeps, such as `dependent handle`.
+    Internal(String),
+}
+
+impl fmt::Display for Edge {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Field(name) => write!(f, ".{name}"),
+            Self::Element { index, field: None } => write!(f, "[{index}]"),
+            Self::Element {
+                index,
+                field: Some(field),
+            } => write!(f, "[{index}].{field}"),
+            Self::Offset(offset) => write!(f, "+{offset:#x}"),
+            Self::Internal(what) => write!(f, "({what})"),
+        }
+    }
+}
+
+/// The names behind a [`Graph`].
+pub trait Source: Sync {
+    fn kind(&self) -> HeapKind;
+
+    /// What the user calls this node: its address, or a V8 object's id.
+    fn address(&self, node: Node) -> u64;
+
+    /// The node at this address or, failing that, the one around it.
+    fn node_at(&self, address: u64) -> Option<Node>;
+
+    /// The same in every dump of one program, so it holds no address.
+    fn type_name(&self, type_id: TypeId) -> String;
+
+    /// The file name of the module that defines the type.
+    fn type_module(&self, _type_id: TypeId) -> Option<String> {
+        None
+    }
+
+    /// False for the runtime's and framework's own types, `List<Mine>` and arrays included.
+    fn is_application_type(&self, type_id: TypeId) -> bool;
+
+    /// `Type.Field` for a static, `pinned handle`, `stack of thread`: no address or thread id,
+    /// so that like roots merge within a dump and match between dumps.
+    fn root_name(&self, root: &Root) -> String;
+
+    /// What tells this root from others of its name: a thread and frame, a handle's address.
+    fn root_detail(&self, _root: &Root) -> Option<String> {
+        None
+    }
+
+    /// False for a static field of the runtime or framework, and for all roots without a field.
+    fn is_application_root(&self, root: &Root) -> bool;
+
+    /// The first place in `from` that refers to `to`. It may take time in proportion to `from`.
+    fn edge(&self, from: Node, to: Node) -> Edge;
+}
+
+/// A dump's object graph with its names. Cheap to make: it borrows facts of the session.
+pub struct HeapGraph<'a> {
+    pub graph: &'a Graph,
+    pub source: Box<dyn Source + 'a>,
+}
+
+impl HeapGraph<'_> {
+    /// The name of the type of `node`.
+    pub fn type_name_of(&self, node: Node) -> String {
+        self.source.type_name(self.graph.type_of(node))
+    }
+}
+
+impl Session {
+    /// The graph of the managed heap, of the V8 heap or, with neither, of the malloc heap.
+    #[doc(hidden)]
+    pub fn heap_graph(&self) -> Result<HeapGraph<'_>, Unavailable> {
+        Err(Unavailable::absent("the dump has no heap that can be read"))
+    }
+}
