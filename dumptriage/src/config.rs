@@ -1,1 +1,9 @@
-//! The user's thresholds, disabled rules, accepted findings and budgets.
+//! What a team can tune.
+
+/// How to triage.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Config {
+    /// Let the report show heap strings, and exception messages unmasked.
+    pub show_strings: bool,
+}

@@ -1,1 +1,131 @@
-//! The report: plain data with a versioned schema.
+//! The result of triage: plain data, with a versioned schema.
+
+mod command_line;
+mod finding;
+mod secrets;
+mod signature;
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+pub(crate) use command_line::command_line;
+pub use finding::{Confidence, Finding, Role, Severity};
+pub use secrets::mask_secrets;
+pub(crate) use signature::signature;
+
+use crate::gap::Gap;
+
+/// Within one version, keys and enumeration values are only ever added.
+pub const SCHEMA_VERSION: u32 = 1;
+
+/// What is wrong with a dumped process, the proof, and the fix.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Report {
+    /// The version of this format.
+    pub schema_version: u32,
+    /// How much of the process could be read.
+    pub completeness: Completeness,
+    /// The answer.
+    pub verdict: Verdict,
+    /// The cause first; each finding is followed by its effects.
+    pub findings: Vec<Finding>,
+    /// How each rule ended.
+    pub checks: Vec<Check>,
+    /// Equal for the same problem across processes, sizes, addresses and runtime versions.
+    pub signature: String,
+}
+
+/// How much of the process could be read.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Completeness {
+    /// There are no gaps.
+    pub complete: bool,
+    /// What could not be read, and what would fix that.
+    pub gaps: Vec<Gap>,
+}
+
+/// The answer.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Verdict {
+    /// Whether something is wrong.
+    pub status: Status,
+    /// The rule of the first finding, if there is a problem.
+    pub cause: Option<String>,
+    /// The answer in a sentence or two.
+    pub summary: String,
+}
+
+/// Whether something is wrong.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Status {
+    /// There is a warning or a critical finding.
+    Problem,
+    /// There is none, and the data is complete.
+    Healthy,
+    /// There is none in the part that could be read.
+    Inconclusive,
+}
+
+/// How one rule ended.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Check {
+    /// The rule's id.
+    pub rule: String,
+    /// How it ended.
+    pub outcome: CheckOutcome,
+    /// What was measured, or why nothing was.
+    pub reason: String,
+    /// The thresholds in force, by name.
+    #[serde(default)]
+    pub thresholds: BTreeMap<String, u64>,
+}
+
+/// The three ways in which a rule can end.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum CheckOutcome {
+    /// It found its problem.
+    Fired,
+    /// It measured, and found none.
+    Clear,
+    /// It could not measure, or is turned off.
+    NotChecked,
+}
+
+impl Status {
+    /// The name that JSON uses.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Problem => "problem",
+            Self::Healthy => "healthy",
+            Self::Inconclusive => "inconclusive",
+        }
+    }
+}
+
+impl CheckOutcome {
+    /// `fired`, `clear` or `not checked`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Fired => "fired",
+            Self::Clear => "clear",
+            Self::NotChecked => "not checked",
+        }
+    }
+}
+
+impl Report {
+    /// The dump is truncated, damaged or was taken during a collection.
+    pub fn is_partial(&self) -> bool {
+        self.completeness.gaps.iter().any(|gap| gap.damage)
+    }
+}

@@ -1,0 +1,5 @@
+//! Threads that burn CPU.
+
+use super::Rule;
+
+pub(super) const RULES: &[Rule] = &[];

@@ -1,0 +1,5 @@
+//! Why the process died.
+
+use super::Rule;
+
+pub(super) const RULES: &[Rule] = &[];

@@ -1,0 +1,5 @@
+//! Threads that wait.
+
+use super::Rule;
+
+pub(super) const RULES: &[Rule] = &[];

@@ -1,0 +1,5 @@
+//! Memory outside the managed heap.
+
+use super::Rule;
+
+pub(super) const RULES: &[Rule] = &[];
