@@ -1,0 +1,394 @@
+//! Typed views of the rows that name types, fields and methods.
+
+use std::ops::Range;
+
+use super::schema::{HAS_CONSTANT, TYPE_OR_METHOD_DEF};
+use super::{Blob, Metadata, MethodSig, Primitive, Table, Token, TypeSig};
+
+/// Deeper nesting than this is a cycle.
+const MAX_NESTING: usize = 64;
+const STATIC: u16 = 0x10;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Assembly<'m> {
+    pub name: &'m str,
+    pub version: [u16; 4],
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct TypeDef<'m> {
+    pub rid: u32,
+    pub flags: u32,
+    /// With its arity, as in ``List`1``.
+    pub name: &'m str,
+    pub namespace: &'m str,
+    pub extends: Option<Token>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct TypeRef<'m> {
+    pub name: &'m str,
+    pub namespace: &'m str,
+    /// An assembly or module, or the enclosing type's own reference.
+    pub scope: Option<Token>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Field<'m> {
+    pub rid: u32,
+    pub flags: u16,
+    pub name: &'m str,
+    /// Empty where the dump lacks it.
+    pub signature: &'m [u8],
+}
+
+impl Field<'_> {
+    pub fn is_static(&self) -> bool {
+        self.flags & STATIC != 0
+    }
+
+    /// A constant, such as an enum's member, which has no storage.
+    pub fn is_literal(&self) -> bool {
+        self.flags & 0x40 != 0
+    }
+
+    pub fn field_type(&self) -> Option<TypeSig> {
+        Blob(self.signature).field()
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct MethodDef<'m> {
+    pub rid: u32,
+    /// Of the IL body; 0 when there is none.
+    pub rva: u32,
+    pub flags: u16,
+    pub name: &'m str,
+    /// Empty where the dump lacks it.
+    pub signature: &'m [u8],
+}
+
+impl MethodDef<'_> {
+    pub fn is_static(&self) -> bool {
+        self.flags & STATIC != 0
+    }
+
+    pub fn decode_signature(&self) -> Option<MethodSig> {
+        Blob(self.signature).method()
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Param<'m> {
+    /// 0 for the return value.
+    pub sequence: u16,
+    pub name: &'m str,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Constant<'m> {
+    pub element_type: u8,
+    pub value: &'m [u8],
+}
+
+impl Constant<'_> {
+    /// The value of an integer, `char` or `bool` constant.
+    pub fn integer(&self) -> Option<i128> {
+        use Primitive::*;
+        let signed = match Primitive::from_element_type(self.element_type)? {
+            I1 | I2 | I4 | I8 => true,
+            Boolean | Char | U1 | U2 | U4 | U8 => false,
+            _ => return None,
+        };
+        let negative = signed && *self.value.last()? >= 0x80;
+        let mut bytes = [if negative { 0xff } else { 0 }; 16];
+        bytes
+            .get_mut(..self.value.len())?
+            .copy_from_slice(self.value);
+        Some(i128::from_le_bytes(bytes))
+    }
+}
+
+impl Metadata {
+    /// The module's file name when it was compiled.
+    pub fn module_name(&self) -> Option<&str> {
+        self.string_cell(Table::Module, 1, 1)
+    }
+
+    pub fn mvid(&self) -> Option<[u8; 16]> {
+        self.guid(self.cell(Table::Module, 1, 2)?)
+    }
+
+    pub fn assembly(&self) -> Option<Assembly<'_>> {
+        self.assembly_row(Table::Assembly, 1, 1, 7)
+    }
+
+    pub fn assembly_ref(&self, rid: u32) -> Option<Assembly<'_>> {
+        self.assembly_row(Table::AssemblyRef, rid, 0, 6)
+    }
+
+    fn assembly_row(
+        &self,
+        table: Table,
+        rid: u32,
+        version: usize,
+        name: usize,
+    ) -> Option<Assembly<'_>> {
+        let part = |index| {
+            self.cell(table, rid, version + index)
+                .map(|part| part as u16)
+        };
+        Some(Assembly {
+            name: self.string_cell(table, rid, name)?,
+            version: [part(0)?, part(1)?, part(2)?, part(3)?],
+        })
+    }
+
+    pub fn type_def(&self, rid: u32) -> Option<TypeDef<'_>> {
+        Some(TypeDef {
+            rid,
+            flags: self.cell(Table::TypeDef, rid, 0)?,
+            name: self.string_cell(Table::TypeDef, rid, 1)?,
+            namespace: self.string_cell(Table::TypeDef, rid, 2)?,
+            extends: self.token_cell(Table::TypeDef, rid, 3),
+        })
+    }
+
+    pub fn type_defs(&self) -> impl Iterator<Item = TypeDef<'_>> {
+        self.rids(Table::TypeDef)
+            .filter_map(|rid| self.type_def(rid))
+    }
+
+    pub fn type_ref(&self, rid: u32) -> Option<TypeRef<'_>> {
+        Some(TypeRef {
+            scope: self.token_cell(Table::TypeRef, rid, 0),
+            name: self.string_cell(Table::TypeRef, rid, 1)?,
+            namespace: self.string_cell(Table::TypeRef, rid, 2)?,
+        })
+    }
+
+    pub fn type_spec(&self, rid: u32) -> Option<TypeSig> {
+        Blob(self.blob_cell(Table::TypeSpec, rid, 0)?).type_sig()
+    }
+
+    pub fn enclosing_type(&self, type_rid: u32) -> Option<u32> {
+        let row = self.rows_with(Table::NestedClass, 0, type_rid).next()?;
+        self.cell(Table::NestedClass, row, 1)
+    }
+
+    /// `Namespace.Outer+Inner` for a TypeDef or TypeRef, with arities as the metadata spells them.
+    pub fn full_name(&self, mut token: Token) -> Option<String> {
+        const NESTED_VISIBILITIES: Range<u32> = 2..8;
+        let mut names = Vec::new();
+        while names.len() < MAX_NESTING {
+            let (namespace, name, outer) = match token.table {
+                Table::TypeDef => {
+                    let row = self.type_def(token.rid)?;
+                    let outer = match NESTED_VISIBILITIES.contains(&(row.flags & 7)) {
+                        true => Some(Token {
+                            rid: self.enclosing_type(token.rid)?,
+                            ..token
+                        }),
+                        false => None,
+                    };
+                    (row.namespace, row.name, outer)
+                }
+                Table::TypeRef => {
+                    let row = self.type_ref(token.rid)?;
+                    (
+                        row.namespace,
+                        row.name,
+                        row.scope.filter(|s| s.table == Table::TypeRef),
+                    )
+                }
+                _ => return None,
+            };
+            names.push(match namespace {
+                "" => name.to_owned(),
+                _ => format!("{namespace}.{name}"),
+            });
+            let Some(outer) = outer else {
+                names.reverse();
+                return Some(names.join("+"));
+            };
+            token = outer;
+        }
+        None
+    }
+
+    /// The row of the type with this [`Metadata::full_name`]. Linear in the module's types.
+    pub fn find_type(&self, full_name: &str) -> Option<u32> {
+        self.type_defs()
+            .filter(|row| full_name.ends_with(row.name))
+            .map(|row| row.rid)
+            .find(|&rid| {
+                self.full_name(Token {
+                    table: Table::TypeDef,
+                    rid,
+                })
+                .as_deref()
+                    == Some(full_name)
+            })
+    }
+
+    /// The names of a TypeDef's or MethodDef's generic parameters.
+    /// A nested type repeats those of its enclosing types.
+    pub fn generic_params(&self, owner: Token) -> impl Iterator<Item = &str> {
+        TYPE_OR_METHOD_DEF
+            .encode(owner.table, owner.rid)
+            .into_iter()
+            .flat_map(|owner| self.rows_with(Table::GenericParam, 2, owner))
+            .map(|rid| self.string_cell(Table::GenericParam, rid, 3).unwrap_or("?"))
+    }
+
+    pub fn generic_param_count(&self, type_rid: u32) -> usize {
+        self.generic_params(Token {
+            table: Table::TypeDef,
+            rid: type_rid,
+        })
+        .count()
+    }
+
+    pub fn field(&self, rid: u32) -> Option<Field<'_>> {
+        Some(Field {
+            rid,
+            flags: self.cell(Table::Field, rid, 0)? as u16,
+            name: self.string_cell(Table::Field, rid, 1)?,
+            signature: self.blob_cell(Table::Field, rid, 2).unwrap_or_default(),
+        })
+    }
+
+    /// The fields that a type declares, in declaration order.
+    pub fn fields_of(&self, type_rid: u32) -> impl Iterator<Item = Field<'_>> {
+        self.members(&FIELDS, type_rid)
+            .filter_map(|rid| self.field(rid))
+    }
+
+    pub fn field_constant(&self, field_rid: u32) -> Option<Constant<'_>> {
+        let parent = HAS_CONSTANT.encode(Table::Field, field_rid)?;
+        let row = self.rows_with(Table::Constant, 1, parent).next()?;
+        Some(Constant {
+            element_type: self.cell(Table::Constant, row, 0)? as u8,
+            value: self.blob_cell(Table::Constant, row, 2)?,
+        })
+    }
+
+    pub fn method_def(&self, rid: u32) -> Option<MethodDef<'_>> {
+        Some(MethodDef {
+            rid,
+            rva: self.cell(Table::MethodDef, rid, 0)?,
+            flags: self.cell(Table::MethodDef, rid, 2)? as u16,
+            name: self.string_cell(Table::MethodDef, rid, 3)?,
+            signature: self.blob_cell(Table::MethodDef, rid, 4).unwrap_or_default(),
+        })
+    }
+
+    pub fn methods_of(&self, type_rid: u32) -> impl Iterator<Item = MethodDef<'_>> {
+        self.members(&METHODS, type_rid)
+            .filter_map(|rid| self.method_def(rid))
+    }
+
+    pub fn params_of(&self, method_rid: u32) -> impl Iterator<Item = Param<'_>> {
+        self.members(&PARAMS, method_rid).filter_map(|rid| {
+            Some(Param {
+                sequence: self.cell(Table::Param, rid, 1)? as u16,
+                name: self.string_cell(Table::Param, rid, 2)?,
+            })
+        })
+    }
+
+    /// The row of the type that declares a method.
+    pub fn method_owner(&self, method_rid: u32) -> Option<u32> {
+        let position = match self.row_count(METHODS.indirection) {
+            0 => method_rid,
+            _ => self
+                .rids(METHODS.indirection)
+                .find(|&at| self.cell(METHODS.indirection, at, 0) == Some(method_rid))?,
+        };
+        let after = self.first_row_from(METHODS.owner, METHODS.column, position.checked_add(1)?)?;
+        Some(after - 1).filter(|&rid| rid != 0 && position <= self.row_count(METHODS.member))
+    }
+
+    /// Row ids of a table, up to the last that the table stream has room for.
+    fn rids(&self, table: Table) -> Range<u32> {
+        let room = (self.streams.tables.end - self.streams.tables.start) / 2;
+        1..u64::from(self.row_count(table)).min(room) as u32 + 1
+    }
+
+    fn members(&self, list: &'static MemberList, owner: u32) -> impl Iterator<Item = u32> {
+        let indirect = self.row_count(list.indirection) != 0;
+        let limit = self
+            .rids(if indirect {
+                list.indirection
+            } else {
+                list.member
+            })
+            .end;
+        let start = self.cell(list.owner, owner, list.column);
+        let end = match owner < self.row_count(list.owner) {
+            true => self.cell(list.owner, owner + 1, list.column),
+            false => Some(limit),
+        };
+        let positions = start
+            .zip(end)
+            .map_or(0..0, |(start, end)| start..end.min(limit));
+        positions.filter_map(move |at| match indirect {
+            true => self.cell(list.indirection, at, 0),
+            false => Some(at),
+        })
+    }
+
+    /// The rows whose key `column` holds `value`.
+    fn rows_with(&self, table: Table, column: usize, value: u32) -> impl Iterator<Item = u32> {
+        let candidates = if self.sorted >> table as u8 & 1 != 0 {
+            let bound = |value| self.first_row_from(table, column, value);
+            let bounds = bound(value).zip(bound(value.saturating_add(1)));
+            bounds.map_or(0..0, |(start, end)| start..end)
+        } else {
+            self.rids(table)
+        };
+        candidates.filter(move |&rid| self.cell(table, rid, column) == Some(value))
+    }
+
+    /// The first row whose ascending `column` is at least `value`, or one past the last row.
+    fn first_row_from(&self, table: Table, column: usize, value: u32) -> Option<u32> {
+        let Range { mut start, mut end } = self.rids(table);
+        while start < end {
+            let middle = start.midpoint(end);
+            if self.cell(table, middle, column)? < value {
+                start = middle + 1;
+            } else {
+                end = middle;
+            }
+        }
+        Some(start)
+    }
+}
+
+/// A column that starts a run of rows in another table. In a `#-` stream the run may be of
+/// the `indirection` table, whose rows point at the members.
+struct MemberList {
+    owner: Table,
+    column: usize,
+    indirection: Table,
+    member: Table,
+}
+
+const FIELDS: MemberList = MemberList {
+    owner: Table::TypeDef,
+    column: 4,
+    indirection: Table::FieldPtr,
+    member: Table::Field,
+};
+const METHODS: MemberList = MemberList {
+    owner: Table::TypeDef,
+    column: 5,
+    indirection: Table::MethodPtr,
+    member: Table::MethodDef,
+};
+const PARAMS: MemberList = MemberList {
+    owner: Table::MethodDef,
+    column: 5,
+    indirection: Table::ParamPtr,
+    member: Table::Param,
+};
