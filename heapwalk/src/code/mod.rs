@@ -1,1 +1,5 @@
-//! From an instruction address to a managed method.
+//! Managed code: which method an address belongs to, and what that method is called.
+
+mod method;
+
+pub use method::{Method, MethodKind};
