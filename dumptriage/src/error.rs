@@ -1,8 +1,65 @@
 //! Why nothing could be analysed.
 
+use std::io;
+use std::path::{Path, PathBuf};
+
+/// A file that could not be opened, and why.
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum Error {
-    #[error(transparent)]
-    Io(#[from] std::io::Error),
+#[error("{}: {cause}", path.display())]
+pub struct Error {
+    path: PathBuf,
+    cause: Cause,
 }
+
+impl Error {
+    #[doc(hidden)]
+    pub fn new(path: &Path, cause: impl Into<Cause>) -> Self {
+        Self {
+            path: path.to_owned(),
+            cause: cause.into(),
+        }
+    }
+
+    /// The file or folder at fault.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// True if the file was read and is something other than a dump.
+    pub fn is_not_a_dump(&self) -> bool {
+        matches!(self.cause, Cause::Empty | Cause::Foreign(_))
+    }
+
+    #[doc(hidden)]
+    pub fn cause(&self) -> &Cause {
+        &self.cause
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Cause {
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    #[error("this is a folder; `dumptriage scan` reads a folder of dumps")]
+    Folder,
+    #[error("the file is empty")]
+    Empty,
+    /// The whole sentence: what the file is, and what was expected.
+    #[error("{0}")]
+    Foreign(String),
+    #[error("the archive holds several dumps; extract the one to analyse: {}", .0.join(", "))]
+    SeveralDumps(Vec<String>),
+    #[error("damaged beyond reading: {0}")]
+    Damaged(String),
+    #[error("not supported: {0}")]
+    Unsupported(String),
+    #[error("past the limit of {0}")]
+    Limit(String),
+    #[error(
+        "cannot unpack into {}: {}; set {TEMP_VARIABLE} to a folder with room for the unpacked file",
+        std::env::temp_dir().display(), .0
+    )]
+    TemporaryFile(io::Error),
+}
+
+const TEMP_VARIABLE: &str = if cfg!(windows) { "TMP" } else { "TMPDIR" };

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
 use crate::Error;
-use crate::dump::Dump;
+use crate::dump::{Dump, Process};
 use crate::fact::{Fact, FactCache, Unavailable};
 use crate::gap::Gap;
 
@@ -30,15 +30,10 @@ impl Session {
     /// Opens a dump, recognised by its content and unpacked first if it is compressed.
     pub fn open(path: impl AsRef<Path>, options: &Options) -> Result<Self, Error> {
         let path = path.as_ref();
-        Ok(Self {
-            path: path.to_owned(),
-            options: options.clone(),
-            dump: Dump::open(path)?,
-            facts: FactCache::default(),
-            gaps: Mutex::default(),
-        })
+        Ok(Self::of(path, options, Dump::open(path, options)?))
     }
 
+    /// The path that was opened.
     pub fn path(&self) -> &Path {
         &self.path
     }
@@ -52,12 +47,26 @@ impl Session {
 
 #[doc(hidden)]
 impl Session {
+    pub fn of(path: &Path, options: &Options, dump: Dump) -> Self {
+        Self {
+            path: path.to_owned(),
+            options: options.clone(),
+            gaps: Mutex::new(dump.gaps().iter().cloned().collect()),
+            dump,
+            facts: FactCache::default(),
+        }
+    }
+
     pub fn options(&self) -> &Options {
         &self.options
     }
 
     pub fn dump(&self) -> &Dump {
         &self.dump
+    }
+
+    pub fn process(&self) -> Result<&Process, Unavailable> {
+        self.dump.process()
     }
 
     pub fn get<F: Fact>(&self) -> Result<&F, Unavailable> {

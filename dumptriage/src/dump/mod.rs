@@ -1,14 +1,147 @@
-//! Opens a dump of any format.
+//! Opens a dump of any format, recognised by its content.
+
+mod address_space;
+mod binaries;
+mod elf;
+mod fault;
+mod fields;
+mod file_mappings;
+pub mod limits;
+mod minidump;
+mod process;
+mod registers;
+pub mod unpack;
 
 use std::path::Path;
+use std::sync::Arc;
 
-use crate::Error;
+use bytes::Bytes;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
-pub struct Dump;
+pub use self::address_space::AddressSpace;
+pub use self::binaries::BinaryIndex;
+pub use self::fault::{Access, Fault, FaultCode};
+pub use self::process::{
+    Backing, CpuTime, FileMapping, Kind, Process, Protection, Region, State, Thread, Writer,
+};
+pub use self::registers::Registers;
+use self::unpack::Wanted;
+pub use crate::error::Cause;
+use crate::fact::Unavailable;
+use crate::gap::Gap;
+use crate::{Error, Options};
+
+/// The file format of a dump.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Format {
+    Minidump,
+    ElfCore,
+    MachoCore,
+    V8HeapSnapshot,
+}
+
+impl Format {
+    /// The format of a file that begins with `head`.
+    pub(crate) fn of(head: &[u8]) -> Option<Self> {
+        if head.starts_with(b"MDMP") {
+            Some(Self::Minidump)
+        } else if elf::is_core(head) {
+            Some(Self::ElfCore)
+        } else if is_snapshot(head) {
+            Some(Self::V8HeapSnapshot)
+        } else {
+            None
+        }
+    }
+}
+
+const BOM: &[u8] = b"\xef\xbb\xbf";
+
+fn is_snapshot(head: &[u8]) -> bool {
+    let text = head.strip_prefix(BOM).unwrap_or(head).trim_ascii_start();
+    let has = |key: &[u8]| memchr::memmem::find(text, key).is_some();
+    text.starts_with(b"{") && has(b"\"snapshot\"") && has(b"\"meta\"")
+}
+
+/// What [`unpack::open`] looks for when it is to find a dump.
+pub const DUMPS: Wanted = Wanted {
+    name: "a dump (a minidump, an ELF or Mach-O core, or a V8 heap snapshot)",
+    accepts: |head| Format::of(head).is_some(),
+};
+
+pub struct Dump {
+    format: Format,
+    file: Bytes,
+    process: Option<Process>,
+    gaps: Vec<Gap>,
+}
 
 impl Dump {
-    pub fn open(path: &Path) -> Result<Self, Error> {
-        std::fs::File::open(path)?;
-        Ok(Self)
+    pub fn open(path: &Path, options: &Options) -> Result<Self, Error> {
+        let unpacked = unpack::open(path, &DUMPS)?;
+        let binaries = BinaryIndex::new(&options.binaries)?;
+        let mut dump = Self::read(unpacked.bytes).map_err(|cause| Error::new(path, cause))?;
+        dump.gaps.extend(unpacked.gap);
+        if let Some(process) = &mut dump.process {
+            process.binaries = Arc::new(binaries);
+        }
+        Ok(dump)
     }
+
+    /// Reads an uncompressed dump that is already in memory.
+    pub fn read(file: Bytes) -> Result<Self, Cause> {
+        let head = &file[..file.len().min(unpack::HEAD)];
+        let format = Format::of(head).ok_or_else(|| DUMPS.refuse(head))?;
+        let mut gaps = Vec::new();
+        let process = match format {
+            Format::Minidump => Some(minidump::read(&file, &mut gaps)?),
+            Format::ElfCore => Some(elf::read(&file, &mut gaps)?),
+            Format::MachoCore | Format::V8HeapSnapshot => None,
+        };
+        gaps.extend(process.iter().flat_map(|process| process.memory.gaps()));
+        Ok(Self {
+            format,
+            file,
+            process,
+            gaps,
+        })
+    }
+
+    pub fn format(&self) -> Format {
+        self.format
+    }
+
+    /// The whole file, unpacked.
+    pub fn bytes(&self) -> &Bytes {
+        &self.file
+    }
+
+    pub fn process(&self) -> Result<&Process, Unavailable> {
+        self.process.as_ref().ok_or_else(|| {
+            Unavailable::absent("a V8 heap snapshot holds objects only, not the process's memory")
+        })
+    }
+
+    /// The JSON text of a V8 heap snapshot, without any byte order mark.
+    pub fn snapshot(&self) -> Option<&[u8]> {
+        (self.format == Format::V8HeapSnapshot)
+            .then(|| self.file.strip_prefix(BOM).unwrap_or(&self.file))
+    }
+
+    /// What is wrong with the file itself.
+    pub(crate) fn gaps(&self) -> &[Gap] {
+        &self.gaps
+    }
+}
+
+/// Part of the file is cut off or garbled.
+fn unreadable(what: &str, why: impl Into<String>) -> Gap {
+    Gap::damage(
+        what,
+        why,
+        "Copy the dump again, or take a new one on a disk with room for it.",
+    )
 }

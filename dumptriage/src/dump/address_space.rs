@@ -1,0 +1,155 @@
+//! Captured memory: which bytes of the file hold each address.
+
+use std::cmp::Reverse;
+use std::ops::Range;
+
+use bytes::Bytes;
+use heapwalk::memory::{CapturedRange, Memory};
+
+use super::unreadable;
+use crate::gap::Gap;
+use crate::units;
+
+/// No user-mode address is higher. Leaving the rest out lets callers add offsets without overflow.
+pub(super) const ADDRESS_LIMIT: u64 = 1 << 60;
+
+/// The dump's claim that `len` bytes at `offset` in the file are the memory at `address`.
+#[derive(Clone, Copy)]
+pub(super) struct Piece {
+    pub address: u64,
+    pub len: u64,
+    pub offset: u64,
+    pub writable: bool,
+}
+
+/// Where a stretch that is contiguous in both the process and the file lies in the file.
+struct Run {
+    offset: usize,
+    len: usize,
+}
+
+pub struct AddressSpace {
+    file: Bytes,
+    /// The address of each run; apart from `runs` so that a search touches few cache lines.
+    starts: Vec<u64>,
+    runs: Vec<Run>,
+    ranges: Vec<CapturedRange>,
+    captured: u64,
+    lost: Vec<Range<u64>>,
+    overclaimed: bool,
+}
+
+impl AddressSpace {
+    pub(super) fn new(file: &Bytes, mut pieces: Vec<Piece>) -> Self {
+        pieces.retain(|piece| piece.address.saturating_add(piece.len) <= ADDRESS_LIMIT);
+        pieces.sort_by_key(|piece| (piece.address, Reverse(piece.len)));
+        let mut space = Self {
+            file: file.clone(),
+            starts: Vec::new(),
+            runs: Vec::new(),
+            ranges: Vec::new(),
+            captured: 0,
+            lost: Vec::new(),
+            overclaimed: false,
+        };
+        let file_len = file.len() as u64;
+        for piece in pieces {
+            let present = piece.len.min(file_len.saturating_sub(piece.offset));
+            let end = piece.address + present;
+            if present < piece.len {
+                space.lost.push(end..piece.address + piece.len);
+            }
+            let covered = space.ranges.last().map_or(0, |last| last.end);
+            let start = piece.address.max(covered);
+            if start >= end {
+                continue;
+            }
+            // Ranges that reuse the same bytes would make a small file cost as much as a huge one.
+            if space.captured + (end - start) > 2 * file_len {
+                space.overclaimed = true;
+                continue;
+            }
+            let offset = piece.offset + (start - piece.address);
+            space.push(start..end, offset as usize, piece.writable);
+        }
+        space
+    }
+
+    fn push(&mut self, Range { start, end }: Range<u64>, offset: usize, writable: bool) {
+        let len = (end - start) as usize;
+        self.captured += end - start;
+        if let (Some(run), Some(range)) = (self.runs.last_mut(), self.ranges.last_mut())
+            && range.end == start
+            && run.offset + run.len == offset
+        {
+            run.len += len;
+            if range.writable == writable {
+                range.end = end;
+                return;
+            }
+        } else {
+            self.starts.push(start);
+            self.runs.push(Run { offset, len });
+        }
+        self.ranges.push(CapturedRange {
+            start,
+            end,
+            writable,
+        });
+    }
+
+    #[inline]
+    fn in_file(&self, address: u64) -> Option<Range<usize>> {
+        let after = self.starts.partition_point(|&start| start <= address);
+        let index = after.checked_sub(1)?;
+        let (run, skip) = (&self.runs[index], address - self.starts[index]);
+        (skip < run.len as u64).then(|| run.offset + skip as usize..run.offset + run.len)
+    }
+
+    pub fn captured_bytes(&self) -> u64 {
+        self.captured
+    }
+
+    /// Memory that the dump lists but that lies past the end of the file.
+    pub fn lost(&self) -> &[Range<u64>] {
+        &self.lost
+    }
+
+    pub fn lost_bytes(&self) -> u64 {
+        let sizes = self.lost.iter().map(|range| range.end - range.start);
+        sizes.fold(0, u64::saturating_add)
+    }
+
+    pub(super) fn gaps(&self) -> impl Iterator<Item = Gap> {
+        let lost = self.lost_bytes();
+        let listed = lost.saturating_add(self.captured);
+        let cut = (lost > 0).then(|| {
+            format!(
+                "the file is truncated: {} of the {} that it lists ({}) is missing",
+                units::size(lost),
+                units::size(listed),
+                units::percent(lost, listed)
+            )
+        });
+        let garbled = self
+            .overclaimed
+            .then(|| "the list of ranges is garbled: many claim the same bytes".to_owned());
+        let reasons = cut.into_iter().chain(garbled);
+        reasons.map(|why| unreadable("Process memory", why))
+    }
+}
+
+impl Memory for AddressSpace {
+    #[inline]
+    fn run(&self, address: u64) -> &[u8] {
+        self.in_file(address).map_or(&[], |run| &self.file[run])
+    }
+
+    fn shared_run(&self, address: u64) -> Bytes {
+        self.file.slice(self.in_file(address).unwrap_or(0..0))
+    }
+
+    fn ranges(&self) -> &[CapturedRange] {
+        &self.ranges
+    }
+}

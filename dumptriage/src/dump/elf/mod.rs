@@ -1,0 +1,161 @@
+//! ELF cores, as createdump, gdb and the kernel write them.
+
+mod notes;
+
+use bytes::Bytes;
+use goblin::container::{Container, Ctx, Endian};
+use goblin::elf::header::{EM_386, EM_AARCH64, EM_ARM, EM_X86_64};
+use goblin::elf::program_header::{PT_LOAD, PT_NOTE};
+use goblin::elf::{Elf, Header, ProgramHeader, SectionHeader};
+use heapwalk::memory::Memory;
+use heapwalk::target::{Arch, Os};
+use scroll::Pread;
+
+use super::address_space::{AddressSpace, Piece};
+use super::fields::Fields;
+use super::process::{holding, in_address_order};
+use super::{Cause, Kind, Process, Region, Writer, file_mappings, limits, unreadable};
+use crate::gap::Gap;
+
+pub(super) fn is_core(head: &[u8]) -> bool {
+    head.starts_with(b"\x7fELF") && matches!(head.array_at(16), Some([4, 0] | [0, 4]))
+}
+
+pub(super) fn read(file: &Bytes, gaps: &mut Vec<Gap>) -> Result<Process, Cause> {
+    let header = Elf::parse_header(file)
+        .map_err(|_| Cause::Damaged("the ELF header is cut short or garbled".into()))?;
+    if !matches!(header.endianness(), Ok(Endian::Little)) {
+        return Err(Cause::Unsupported("a core of a big-endian process".into()));
+    }
+    let container = header.container().unwrap_or(Container::Big);
+    let arch = match (header.e_machine, container) {
+        (EM_X86_64, Container::Big) => Arch::X64,
+        (EM_AARCH64, Container::Big) => Arch::Arm64,
+        (_, Container::Big) => Arch::Other,
+        (EM_386, _) => Arch::X86,
+        (EM_ARM, _) => Arch::Arm,
+        (machine, _) => {
+            return Err(Cause::Unsupported(format!(
+                "a 32-bit core of ELF machine {machine}"
+            )));
+        }
+    };
+    let segments = segments(file, &header, Ctx::new(container, Endian::Little), gaps)?;
+    let of_type = |kind| {
+        segments
+            .iter()
+            .filter(move |segment| segment.p_type == kind)
+    };
+
+    let pieces = of_type(PT_LOAD).map(|load| Piece {
+        address: load.p_vaddr,
+        len: load.p_filesz,
+        offset: load.p_offset,
+        writable: load.is_write(),
+    });
+    let mut process = Process::new(Os::Linux, arch, AddressSpace::new(file, pieces.collect()));
+    let regions = of_type(PT_LOAD).map(|load| {
+        let span = load.p_vaddr..load.p_vaddr.saturating_add(load.p_memsz);
+        Region::unix(span, load.is_read(), load.is_write(), load.is_executable())
+    });
+    process.regions = in_address_order(regions.collect());
+    process.writer = writer(&header);
+
+    // Real cores have one note segment; the bound keeps a garbled table from repeating it forever.
+    let note_segments: Vec<_> = of_type(PT_NOTE).take(16).collect();
+    let note_bytes = note_segments
+        .iter()
+        .map(|note| file.clamped(note.p_offset, note.p_filesz));
+    let whole = notes::read(note_bytes, &mut process)?;
+    let cut =
+        |note: &&ProgramHeader| note.p_offset.saturating_add(note.p_filesz) > file.len() as u64;
+    if note_segments.iter().any(cut) {
+        gaps.push(unreadable(
+            "Threads and modules",
+            "the file ends before the notes that list them do",
+        ));
+    } else if !whole || (process.threads.is_empty() && process.os == Os::Linux) {
+        gaps.push(unreadable(
+            "Threads and modules",
+            "the notes that list them are garbled",
+        ));
+    }
+
+    process.modules = file_mappings::modules(&process.file_mappings, &process.reader());
+    limits::MODULES.check(process.modules.len() as u64)?;
+    file_mappings::set_backing(&mut process);
+    set_stacks(&mut process);
+    process.kind = kind(&process);
+    Ok(process)
+}
+
+fn segments(
+    file: &[u8],
+    header: &Header,
+    ctx: Ctx,
+    gaps: &mut Vec<Gap>,
+) -> Result<Vec<ProgramHeader>, Cause> {
+    const PN_XNUM: u16 = 0xffff;
+    let size = ProgramHeader::size(ctx);
+    let table = file.clamped(header.e_phoff, u64::MAX);
+    let count = match header.e_phnum {
+        PN_XNUM => {
+            let first_section = file.clamped(header.e_shoff, u64::MAX);
+            match first_section.pread_with::<SectionHeader>(0, ctx) {
+                Ok(section) => section.sh_info.into(),
+                // The kernel puts that section last, so truncation takes it. The table runs up to the notes.
+                Err(_) => table
+                    .pread_with::<ProgramHeader>(0, ctx)
+                    .map_or(0, |notes| {
+                        notes.p_offset.saturating_sub(header.e_phoff) / size as u64
+                    }),
+            }
+        }
+        count => count.into(),
+    };
+    limits::RANGES.check(count)?;
+    let entries = table.chunks_exact(size).take(count as usize);
+    let segments: Vec<ProgramHeader> = entries.flat_map(|entry| entry.pread_with(0, ctx)).collect();
+    if segments.is_empty() {
+        return Err(Cause::Damaged("the core lists no segments".into()));
+    }
+    if (segments.len() as u64) < count {
+        let why = format!(
+            "the file ends after {} of its {count} segment headers",
+            segments.len()
+        );
+        gaps.push(unreadable("The memory map", why));
+    }
+    Ok(segments)
+}
+
+fn writer(header: &Header) -> Writer {
+    use goblin::elf::header::{EI_OSABI, ELFOSABI_LINUX};
+    if header.e_shnum > 1 {
+        Writer::Gdb
+    } else if header.e_ident[EI_OSABI] == ELFOSABI_LINUX {
+        Writer::Createdump
+    } else {
+        Writer::Kernel
+    }
+}
+
+/// A core does not list stacks: each is the segment that holds the stack pointer.
+fn set_stacks(process: &mut Process) {
+    for thread in &mut process.threads {
+        let Some(sp) = thread.registers.as_ref().map(|saved| saved.sp) else {
+            continue;
+        };
+        let segment = holding(&process.regions, sp, |region| region.start..region.end);
+        thread.stack = segment.map(|region| region.start..region.end);
+    }
+}
+
+fn kind(process: &Process) -> Kind {
+    let has = |address| !process.memory.run(address).is_empty();
+    if process.file_mappings.iter().all(|file| has(file.end - 1)) {
+        Kind::Full
+    } else {
+        Kind::Heap
+    }
+}

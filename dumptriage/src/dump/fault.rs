@@ -1,0 +1,61 @@
+//! The exception or signal that a dump records.
+
+use super::Registers;
+
+#[derive(Clone, Debug)]
+pub struct Fault {
+    pub code: FaultCode,
+    /// The system's names for it, such as `SIGSEGV / SEGV_MAPERR` or `EXCEPTION_ACCESS_VIOLATION_WRITE`.
+    pub name: String,
+    pub thread_id: u64,
+    /// The instruction that faulted or raised it.
+    pub ip: Option<u64>,
+    /// The memory that could not be accessed; only for faults that have one.
+    pub address: Option<u64>,
+    pub access: Option<Access>,
+    /// A Windows exception's parameters: the fast-fail code, or a CLR exception's HRESULT, comes first.
+    pub parameters: Vec<u64>,
+    /// The registers at the fault. The thread's own may be those of the handler that wrote the dump.
+    pub registers: Option<Registers>,
+    /// The failed C runtime check, where Breakpad recorded one.
+    pub assertion: Option<String>,
+    /// It only marks that someone asked for the dump, as a debugger's breakpoint does: not a crash.
+    pub requested: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FaultCode {
+    Windows(u32),
+    /// A signal and its `si_code`, which is 0 or less if a process sent it.
+    Signal {
+        number: u32,
+        code: i32,
+    },
+    Mach {
+        exception: u32,
+        code: u32,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    Read,
+    Write,
+    Execute,
+}
+
+impl FaultCode {
+    /// Whether this is a Linux signal that the CPU raised for a known address.
+    pub(super) fn is_signal_with_address(self) -> bool {
+        const SIGBUS: u32 = 7;
+        const SIGSEGV: u32 = 11;
+        // SI_KERNEL (128) is a general protection fault, for which the CPU gives no address.
+        matches!(
+            self,
+            Self::Signal {
+                number: SIGBUS | SIGSEGV,
+                code: 1..128
+            }
+        )
+    }
+}

@@ -1,0 +1,98 @@
+//! The modules of a Unix process, worked out from its mapped files.
+
+use heapwalk::memory::{PointerWidth, Reader};
+use heapwalk::target::{Image, file_name};
+
+use super::fields::Fields;
+use super::{Backing, FileMapping, Process};
+
+/// Joins each file's neighbouring mappings into one module, and leaves out data files.
+pub(super) fn modules(mappings: &[FileMapping], reader: &Reader) -> Vec<Image> {
+    let smallest = mappings.iter().map(|file| file.end - file.start).min();
+    let page = smallest.unwrap_or(0).clamp(4096, 65536);
+    let mut modules: Vec<Image> = Vec::new();
+    let mut previous: Option<&FileMapping> = None;
+    for mapping in mappings {
+        // Sections are mapped in file order, so going back to the start begins another copy.
+        let follows = previous.is_some_and(|previous| {
+            let mapped = previous
+                .file_offset
+                .saturating_add(previous.end - previous.start);
+            previous.path == mapping.path && (mapping.file_offset > 0 || mapped <= page)
+        });
+        match modules.last_mut() {
+            Some(module)
+                if module.path == mapping.path && (follows || module.contains(mapping.start)) =>
+            {
+                module.size = module.size.max(mapping.end - module.base);
+            }
+            _ if is_code(mapping, reader) => modules.push(Image {
+                path: mapping.path.clone(),
+                base: mapping.start,
+                size: (mapping.end - mapping.start)
+                    .max(elf_extent(reader, mapping.start, page).unwrap_or(0)),
+                file_version: None,
+            }),
+            _ => {}
+        }
+        previous = Some(mapping);
+    }
+    for index in 1..modules.len() {
+        let room = modules[index].base - modules[index - 1].base;
+        modules[index - 1].size = modules[index - 1].size.min(room);
+    }
+    modules
+}
+
+fn is_code(mapping: &FileMapping, reader: &Reader) -> bool {
+    let name = file_name(&mapping.path).to_ascii_lowercase();
+    let by_name = [".so", ".dll", ".exe"]
+        .iter()
+        .any(|ending| name.ends_with(ending));
+    let by_content = match reader.array::<4>(mapping.start) {
+        Some(magic) => {
+            magic == *b"\x7fELF" || (mapping.file_offset == 0 && magic.starts_with(b"MZ"))
+        }
+        None => false,
+    };
+    by_name || name.contains(".so.") || by_content
+}
+
+/// The size of the ELF image at `base`. It includes the zero-filled data, which no file backs.
+fn elf_extent(reader: &Reader, base: u64, page: u64) -> Option<u64> {
+    let header = reader.up_to(base, 4096);
+    if !header.starts_with(b"\x7fELF") {
+        return None;
+    }
+    let width = reader.width();
+    let (table, count, entry_size, address, size) = match width {
+        PointerWidth::Four => (28, 44, 32, 8, 20),
+        PointerWidth::Eight => (32, 56, 56, 16, 40),
+    };
+    let len = u64::from(header.u16_at(count)?) * entry_size as u64;
+    let entries = header
+        .clamped(width.read(&header, table)?, len)
+        .chunks_exact(entry_size);
+    let (mut low, mut high) = (u64::MAX, 0);
+    for load in
+        entries.filter(|entry| entry.u32_at(0) == Some(goblin::elf::program_header::PT_LOAD))
+    {
+        let start = width.read(load, address)?;
+        low = low.min(start - start % page);
+        high = high.max(start.checked_add(width.read(load, size)?)?);
+    }
+    let extent = high.checked_sub(low)?.checked_next_multiple_of(page)?;
+    (extent <= 1 << 36).then_some(extent)
+}
+
+/// Tells each region whether a module, another file or nothing backs it.
+pub(super) fn set_backing(process: &mut Process) {
+    for index in 0..process.regions.len() {
+        let start = process.regions[index].start;
+        if process.module_at(start).is_some() {
+            process.regions[index].backing = Backing::Image;
+        } else if process.file_mapping_at(start).is_some() {
+            process.regions[index].backing = Backing::Mapped;
+        }
+    }
+}

@@ -1,0 +1,265 @@
+//! From a path to mapped bytes, through zstd, gzip and zip.
+
+use std::fs::File;
+use std::io::{self, BufReader, Cursor, Read, Seek, SeekFrom, Write};
+use std::path::Path;
+
+use bytes::Bytes;
+use zip::ZipArchive;
+
+use super::{limits, unreadable};
+use crate::Error;
+use crate::error::Cause;
+use crate::gap::Gap;
+use crate::progress::Task;
+use crate::units;
+
+/// How many leading bytes a file is recognised by.
+pub const HEAD: usize = 4096;
+
+/// The kind of content to look for.
+pub struct Wanted {
+    /// Completes "not …".
+    pub name: &'static str,
+    /// Judges up to [`HEAD`] leading bytes, after unpacking.
+    pub accepts: fn(&[u8]) -> bool,
+}
+
+impl Wanted {
+    pub(super) fn refuse(&self, head: &[u8]) -> Cause {
+        const KNOWN: [(usize, &[u8], &str); 11] = [
+            (0, b"\x7fELF", "an ELF program or library"),
+            (0, b"MZ", "a Windows program or library"),
+            (0, b"PAGEDU", "a Windows kernel dump"),
+            (0, b"JAVA PROFILE", "a Java heap dump"),
+            (0, b"7z\xbc\xaf", "a 7z archive; extract it first"),
+            (0, b"Rar!", "a RAR archive; extract it first"),
+            (0, b"MSCF", "a cabinet archive; extract it first"),
+            (257, b"ustar", "a tar archive; extract it first"),
+            (0, b"\xfd7zXZ", "compressed with xz; unpack it first"),
+            (0, b"BZh", "compressed with bzip2; unpack it first"),
+            (
+                0,
+                b"\x04\x22\x4d\x18",
+                "compressed with lz4; unpack it first",
+            ),
+        ];
+        let known = KNOWN
+            .iter()
+            .find(|(at, magic, _)| head.get(*at..).is_some_and(|rest| rest.starts_with(magic)));
+        match known {
+            _ if head.is_empty() => Cause::Empty,
+            Some((.., what)) => Cause::Foreign(format!("the file is {what}")),
+            None => Cause::Foreign(format!("not {}", self.name)),
+        }
+    }
+}
+
+pub struct Unpacked {
+    pub bytes: Bytes,
+    /// Set where a compressed stream broke off; `bytes` is then what came before.
+    pub gap: Option<Gap>,
+}
+
+/// Maps the file, or its unpacked content. That goes to a temporary file with no name,
+/// which the operating system removes however this process ends.
+pub fn open(path: &Path, wanted: &Wanted) -> Result<Unpacked, Error> {
+    with_content(path, wanted, |content, plain_file| match plain_file {
+        Some(file) => Ok(Unpacked {
+            bytes: map(file)?,
+            gap: None,
+        }),
+        None => spool(content),
+    })
+    .map_err(|cause| Error::new(path, cause))
+}
+
+/// Hands `consume` the wanted content as a stream, and the file too if it can be mapped as it is.
+pub(crate) fn with_content<T>(
+    path: &Path,
+    wanted: &Wanted,
+    consume: impl FnOnce(Content, Option<&File>) -> Result<T, Cause>,
+) -> Result<T, Cause> {
+    let metadata = path.metadata()?;
+    if metadata.is_dir() {
+        return Err(Cause::Folder);
+    }
+    let file = File::open(path)?;
+    let mut content = Content::of(Box::new(&file))?;
+    let plain = metadata.is_file() && content.layers == 0;
+    if plain && content.head.starts_with(b"PK\x03\x04") {
+        let mut archive = ZipArchive::new(BufReader::new(&file)).map_err(zip_error)?;
+        let index = only_wanted_entry(&mut archive, wanted)?;
+        let entry = archive.by_index(index).map_err(zip_error)?;
+        let size = entry.size();
+        let mut content = Content::of(Box::new(entry))?;
+        if content.layers == 0 {
+            content.size = Some(size);
+        }
+        return consume(content, None);
+    }
+    if !(wanted.accepts)(&content.head) {
+        return Err(wanted.refuse(&content.head));
+    }
+    if plain {
+        content.size = Some(metadata.len());
+    }
+    consume(content, plain.then_some(&file))
+}
+
+/// A stream with its compression taken off.
+pub(crate) struct Content<'a> {
+    head: Vec<u8>,
+    rest: Box<dyn Read + 'a>,
+    layers: u64,
+    /// The unpacked size, where the container states it.
+    pub size: Option<u64>,
+}
+
+impl<'a> Content<'a> {
+    fn of(mut rest: Box<dyn Read + 'a>) -> Result<Self, Cause> {
+        let (mut layers, mut size) = (0, None);
+        loop {
+            let mut head = Vec::new();
+            match rest.by_ref().take(HEAD as u64).read_to_end(&mut head) {
+                Err(error) if layers > 0 => {
+                    return Err(Cause::Damaged(format!("it cannot be unpacked ({error})")));
+                }
+                result => result?,
+            };
+            rest = match head[..] {
+                // Parallel compressors begin with a skippable frame.
+                [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
+                    size = zstd::zstd_safe::get_frame_content_size(&head).unwrap_or_default();
+                    let mut decoder = zstd::Decoder::new(Cursor::new(head).chain(rest))?;
+                    decoder.window_log_max(31)?;
+                    Box::new(decoder)
+                }
+                [0x1f, 0x8b, 0x08, ..] => {
+                    size = None;
+                    Box::new(flate2::read::MultiGzDecoder::new(
+                        Cursor::new(head).chain(rest),
+                    ))
+                }
+                _ => {
+                    return Ok(Self {
+                        head,
+                        rest,
+                        layers,
+                        size,
+                    });
+                }
+            };
+            layers += 1;
+            limits::COMPRESSION_LAYERS.check(layers)?;
+        }
+    }
+
+    /// Feeds the content to `each` in blocks that are full but for the last.
+    /// Returns the length, and the error at which the stream broke off, if it did.
+    pub fn read_blocks(
+        self,
+        mut each: impl FnMut(&[u8]) -> Result<(), Cause>,
+    ) -> Result<(u64, Option<io::Error>), Cause> {
+        const BLOCK: usize = 1 << 18;
+        limits::check_unpacked(self.size.unwrap_or(0))?;
+        let mut stream = Cursor::new(self.head).chain(self.rest);
+        let mut block = vec![0; BLOCK];
+        let mut len = 0;
+        loop {
+            let (mut filled, mut failure) = (0, None);
+            while filled < BLOCK && failure.is_none() {
+                match stream.read(&mut block[filled..]) {
+                    Ok(0) => break,
+                    Ok(read) => filled += read,
+                    Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                    Err(error) => failure = Some(error),
+                }
+            }
+            len += filled as u64;
+            limits::check_unpacked(len)?;
+            each(&block[..filled])?;
+            if filled < BLOCK {
+                return Ok((len, failure));
+            }
+        }
+    }
+}
+
+fn zip_error(error: zip::result::ZipError) -> Cause {
+    match error {
+        zip::result::ZipError::InvalidArchive(_) | zip::result::ZipError::Io(_) => {
+            Cause::Damaged(format!("the zip archive is cut short or garbled ({error})"))
+        }
+        _ => Cause::Unsupported(format!("{error}; extract the archive first")),
+    }
+}
+
+fn only_wanted_entry(
+    archive: &mut ZipArchive<impl Read + Seek>,
+    wanted: &Wanted,
+) -> Result<usize, Cause> {
+    limits::ZIP_ENTRIES.check(archive.len() as u64)?;
+    let (mut found, mut names, mut failure) = (None, Vec::new(), None);
+    for index in 0..archive.len() {
+        let judged = archive
+            .by_index(index)
+            .map_err(zip_error)
+            .and_then(|entry| {
+                let name = entry.name().map_err(zip_error)?.into_owned();
+                Ok((wanted.accepts)(&Content::of(Box::new(entry))?.head).then_some(name))
+            });
+        match judged {
+            Ok(Some(name)) => {
+                found = Some(index);
+                names.push(name);
+            }
+            Ok(None) => {}
+            Err(cause) => failure = failure.or(Some(cause)),
+        }
+    }
+    if names.len() > 1 {
+        return Err(Cause::SeveralDumps(names));
+    }
+    let none = || Cause::Foreign(format!("nothing in the zip archive is {}", wanted.name));
+    found.ok_or_else(|| failure.unwrap_or_else(none))
+}
+
+fn spool(content: Content) -> Result<Unpacked, Cause> {
+    let task = Task::start("Unpacking", content.size.unwrap_or(0));
+    let mut file = tempfile::tempfile().map_err(Cause::TemporaryFile)?;
+    let (len, failure) = content.read_blocks(|block| {
+        task.advance(block.len() as u64);
+        write_sparsely(&mut file, block).map_err(Cause::TemporaryFile)
+    })?;
+    file.set_len(len).map_err(Cause::TemporaryFile)?;
+    let gap = failure.map(|error| {
+        let why = format!("unpacking failed after {} ({error})", units::size(len));
+        unreadable("The compressed file", why)
+    });
+    Ok(Unpacked {
+        bytes: map(&file)?,
+        gap,
+    })
+}
+
+/// Seeks over long stretches of zeros, which are most of a typical dump.
+fn write_sparsely(file: &mut File, block: &[u8]) -> io::Result<()> {
+    static ZEROS: [u8; 1 << 16] = [0; _];
+    for chunk in block.chunks(ZEROS.len()) {
+        if chunk == ZEROS {
+            file.seek(SeekFrom::Current(chunk.len() as i64))?;
+        } else {
+            file.write_all(chunk)?;
+        }
+    }
+    Ok(())
+}
+
+pub(crate) fn map(file: &File) -> io::Result<Bytes> {
+    // SAFETY: the mapping is only read, and all of it is treated as untrusted. Another program
+    // that shrinks the file can still end this process, which is why `scan` uses child processes.
+    #[allow(unsafe_code)]
+    let mapping = unsafe { memmap2::Mmap::map(file) }?;
+    Ok(Bytes::from_owner(mapping))
+}
