@@ -1,8 +1,10 @@
 //! The command line.
 
+use std::ffi::OsString;
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
+use clap::{CommandFactory, Parser};
 use dumptriage::Options;
 use dumptriage::config::Config;
 use dumptriage::report::Severity;
@@ -11,13 +13,70 @@ use crate::commands::Command;
 use crate::failure::Failure;
 use crate::output::Output;
 
-#[derive(clap::Parser)]
-#[command(name = "dumptriage", version, about)]
+const EXAMPLES: &str = "\
+Examples:
+  dumptriage app.dmp                     What is wrong, the proof and the fix
+  dumptriage app.dmp --html report.html  The same as a page with pictures
+  dumptriage shell app.dmp               Load once, then ask with SOS commands
+  dumptriage diff first.dmp later.dmp    What grew, and who holds it
+  dumptriage scan /mnt/dumps             Many dumps, grouped by problem
+
+Exit codes:
+  0 analysed, whatever was found    3 partial: truncated, damaged or mid-GC
+  1 a finding reached --fail-on     4 nothing could be analysed
+  2 wrong usage                     5 our own failure    130 interrupted";
+
+/// Names the cause of a leak, hang or crash from a dump
+#[derive(Parser)]
+#[command(name = "dumptriage", bin_name = "dumptriage", version, after_help = EXAMPLES)]
+#[command(
+    override_usage = "dumptriage [OPTIONS] <DUMP>\n       dumptriage <COMMAND> [OPTIONS] [ARGS]"
+)]
 pub struct Cli {
     #[command(subcommand)]
     pub command: Command,
     #[command(flatten)]
     pub common: Common,
+}
+
+impl Cli {
+    /// Exits after printing help, or an error of usage.
+    pub fn from_command_line() -> Self {
+        let mut words: Vec<_> = std::env::args_os().collect();
+        if first_operand(&words).is_some_and(is_dump) {
+            words.insert(1, "triage".into());
+        }
+        Self::parse_from(words)
+    }
+}
+
+/// The first word that is neither an option of `triage` nor the value of one.
+fn first_operand(words: &[OsString]) -> Option<&Path> {
+    let cli = Cli::command();
+    let options = (cli.get_arguments()).chain(cli.find_subcommand("triage")?.get_arguments());
+    let with_value: Vec<_> = options
+        .filter(|option| option.get_action().takes_values())
+        .filter_map(|option| Some(OsString::from(format!("--{}", option.get_long()?))))
+        .collect();
+    let mut words = words.iter().skip(1);
+    loop {
+        let word = words.next()?;
+        if word == "--" {
+            return words.next().map(Path::new);
+        } else if with_value.contains(word) {
+            words.next();
+        } else if !word.as_encoded_bytes().starts_with(b"-") {
+            return Some(Path::new(word));
+        }
+    }
+}
+
+/// A plain word that names no file is taken for a mistyped command, to get a suggestion.
+fn is_dump(operand: &Path) -> bool {
+    let word = operand.to_string_lossy();
+    let is_command = word == "help" || Cli::command().find_subcommand(&*word).is_some();
+    let is_plain = word.chars().all(|c| c.is_ascii_alphabetic() || c == '-');
+    !is_command && (!is_plain || word == "core" || operand.exists())
 }
 
 #[derive(clap::Args, Clone)]
@@ -80,7 +139,11 @@ fn severity_parser() -> impl clap::builder::TypedValueParser<Value = Severity> {
 
 impl ReportFlags {
     pub fn config(&self) -> Result<Config, Failure> {
-        let mut config = Config::default();
+        let mut config = match &self.config {
+            Some(path) => Config::load(path)
+                .map_err(|error| Failure::Usage(format!("{}: {error}", path.display())))?,
+            None => Config::default(),
+        };
         config.show_strings = self.show_strings;
         Ok(config)
     }

@@ -1,6 +1,22 @@
 //! Why a command stopped, and the exit code that says so.
 
+use std::io::{self, ErrorKind};
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
 use dumptriage::fact::Unavailable;
+use dumptriage::progress::{self, Interrupted};
+
+use crate::output::{Tone, complain, sentences};
+
+/// How long interrupted work has to unwind and clean up before the process ends regardless.
+const GRACE: Duration = Duration::from_secs(2);
+
+/// The first panic: with parallel work, the one that reaches the main thread has lost its place.
+static PANIC: Mutex<Option<String>> = Mutex::new(None);
+static SURVIVES_INTERRUPTS: AtomicBool = AtomicBool::new(false);
 
 #[derive(Debug, thiserror::Error)]
 pub enum Failure {
@@ -8,13 +24,15 @@ pub enum Failure {
     Usage(String),
     #[error(transparent)]
     Open(#[from] dumptriage::Error),
-    /// The dump opened, but does not hold what this command reads.
-    #[error(transparent)]
+    /// The input opened, but does not hold what this command reads.
+    #[error("{}", explanation(.0))]
     Unavailable(#[from] Unavailable),
     #[error("cannot write the result: {0}")]
-    Write(#[from] std::io::Error),
+    Write(#[from] io::Error),
     #[error("{0}")]
     Internal(String),
+    #[error("interrupted")]
+    Interrupted,
 }
 
 impl Failure {
@@ -23,6 +41,77 @@ impl Failure {
             Self::Usage(_) => 2,
             Self::Open(_) | Self::Unavailable(_) => 4,
             Self::Write(_) | Self::Internal(_) => 5,
+            Self::Interrupted => 130,
         }
+    }
+
+    /// The reader has seen enough, as `head` does; that is no error.
+    pub fn is_closed_pipe(&self) -> bool {
+        matches!(self, Self::Write(error) if error.kind() == ErrorKind::BrokenPipe)
+    }
+
+    pub fn print(&self) {
+        complain(Tone::Bad, "dumptriage", self);
+    }
+}
+
+/// Why there is no answer, and what would give one.
+pub fn explanation(unavailable: &Unavailable) -> String {
+    let remedy = unavailable.remedy.as_deref().unwrap_or_default();
+    sentences(&[&unavailable.why, remedy])
+}
+
+/// Prepares [`guarded`]; call it once.
+pub fn catch_panics_and_interrupts() {
+    let usual_hook = panic::take_hook();
+    panic::set_hook(Box::new(move |info| {
+        if std::env::var_os("RUST_BACKTRACE").is_some_and(|value| value != "0") {
+            usual_hook(info);
+        }
+        let what = info.payload_as_str().unwrap_or("panic");
+        let place = info.location().map(ToString::to_string).unwrap_or_default();
+        let mut first = PANIC.lock().unwrap_or_else(PoisonError::into_inner);
+        first.get_or_insert(format!("{what} at {place}"));
+    }));
+    // Without the handler, Ctrl-C still ends the process.
+    ctrlc::set_handler(|| {
+        progress::set_interrupted(true);
+        if !SURVIVES_INTERRUPTS.load(Ordering::Relaxed) {
+            std::thread::sleep(GRACE);
+            std::process::exit(Failure::Interrupted.exit_code().into());
+        }
+    })
+    .ok();
+}
+
+/// Whether Ctrl-C stops only the running command, as in an interactive shell.
+pub fn survive_interrupts(survive: bool) {
+    SURVIVES_INTERRUPTS.store(survive, Ordering::Relaxed);
+}
+
+/// Runs `work`, turning Ctrl-C and panics into failures.
+pub fn guarded(work: impl FnOnce() -> Result<(), Failure>) -> Result<(), Failure> {
+    let whole = || work().inspect(|()| progress::checkpoint());
+    panic::catch_unwind(AssertUnwindSafe(whole)).unwrap_or_else(|payload| {
+        let panic = PANIC.lock().unwrap_or_else(PoisonError::into_inner).take();
+        if payload.is::<Interrupted>() {
+            return Err(Failure::Interrupted);
+        }
+        Err(Failure::Internal(format!(
+            "internal error: {}. This is a bug in dumptriage {}; please report it with the output of `dumptriage doctor DUMP --json`.",
+            panic.unwrap_or_default(),
+            env!("CARGO_PKG_VERSION"),
+        )))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_panic_is_our_own_failure() {
+        let failure = guarded(|| panic!("index out of range")).unwrap_err();
+        assert_eq!(failure.exit_code(), 5);
     }
 }

@@ -6,20 +6,37 @@ mod failure;
 mod html;
 mod output;
 mod render;
+mod shell;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use crate::args::Cli;
+use crate::failure::Failure;
+use crate::output::Output;
 
 fn main() -> ExitCode {
-    let cli = args::Cli::parse();
-    let mut out = output::Output::new(&cli.common);
-    let result = cli.command.run(&cli.common, &mut out);
-    match result.and_then(|()| Ok(out.flush()?)) {
-        Ok(()) => out.exit_code.into(),
-        Err(failure) => {
-            eprintln!("dumptriage: {}", output::printable(&failure.to_string()));
+    let cli = Cli::from_command_line();
+    failure::catch_panics_and_interrupts();
+    let mut out = Output::new(&cli.common);
+    let result = failure::guarded(|| run(&cli, &mut out));
+    let flushed = out.flush().map_err(Failure::from);
+    match result.and(flushed) {
+        Err(failure) if !failure.is_closed_pipe() => {
+            failure.print();
             failure.exit_code().into()
         }
+        _ => out.exit_code.into(),
     }
+}
+
+fn run(cli: &Cli, out: &mut Output) -> Result<(), Failure> {
+    if let Some(jobs) = cli.common.jobs {
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(jobs.get());
+        pool.build_global()
+            .map_err(|error| Failure::Usage(format!("cannot start {jobs} jobs: {error}")))?;
+    }
+    if !cli.common.quiet {
+        output::show_progress();
+    }
+    cli.command.run(None, &cli.common, out)
 }

@@ -1,10 +1,36 @@
+use std::io::{self, IsTerminal};
+use std::path::PathBuf;
+
+use dumptriage::Session;
+
 use crate::args::Common;
 use crate::failure::Failure;
 use crate::output::Output;
+use crate::shell::Shell;
 
+/// Load a dump once and run commands on it; SOS spellings work
 #[derive(clap::Args)]
-pub struct Args {}
+#[command(after_help = "\
+Examples:
+  dumptriage shell app.dmp
+  dumptriage shell app.dmp -c '!dumpheap -stat' -c '~*e !clrstack'
+  dumptriage shell app.dmp < commands.txt")]
+pub struct Args {
+    /// The dump: a minidump, a core or a heap snapshot, compressed or not
+    dump: PathBuf,
+    /// Run COMMAND and leave; repeatable
+    #[arg(short, long, value_name = "COMMAND")]
+    command: Vec<String>,
+}
 
-pub fn run(_args: &Args, _common: &Common, _out: &mut Output) -> Result<(), Failure> {
-    Err(Failure::Internal("shell is not built yet".into()))
+pub fn run(args: &Args, common: &Common, out: &mut Output) -> Result<(), Failure> {
+    let session = Session::open(&args.dump, &common.options())?;
+    let shell = Shell::new(&session, common);
+    if !args.command.is_empty() {
+        shell.run_script(args.command.iter().cloned().map(Ok), out)
+    } else if io::stdin().is_terminal() {
+        shell.converse(out)
+    } else {
+        shell.run_script(io::stdin().lines(), out)
+    }
 }

@@ -1,5 +1,6 @@
 //! The result of triage: plain data, with a versioned schema.
 
+mod bounds;
 mod command_line;
 mod finding;
 mod secrets;
@@ -10,6 +11,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub(crate) use bounds::clipped;
 pub(crate) use command_line::command_line;
 pub use finding::{Confidence, Finding, Role, Severity};
 pub use secrets::mask_secrets;
@@ -124,6 +126,25 @@ impl CheckOutcome {
 }
 
 impl Report {
+    /// The JSON Schema of this type.
+    pub fn schema() -> serde_json::Value {
+        let settings = schemars::generate::SchemaSettings::draft2020_12().for_serialize();
+        settings
+            .into_generator()
+            .into_root_schema_for::<Self>()
+            .to_value()
+    }
+
+    /// The severities of the findings that no configuration has accepted.
+    #[doc(hidden)]
+    pub fn failing_severities(&self) -> impl Iterator<Item = Severity> {
+        let open = self
+            .findings
+            .iter()
+            .filter(|finding| finding.accepted.is_none());
+        open.map(|finding| finding.severity)
+    }
+
     /// The dump is truncated, damaged or was taken during a collection.
     pub fn is_partial(&self) -> bool {
         self.completeness.gaps.iter().any(|gap| gap.damage)

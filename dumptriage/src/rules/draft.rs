@@ -166,12 +166,16 @@ impl Draft {
         self
     }
 
+    pub(crate) fn signature(&self, rule: &str) -> String {
+        match &self.key[..] {
+            [] => signature(rule, self.holder.as_ref().or(self.held_type.as_ref())),
+            key => signature(rule, key),
+        }
+    }
+
     /// The finding on its own, with its commands addressed to the dump of `session`.
     pub fn finish(mut self, rule: &str, session: &Session) -> Finding {
-        if self.key.is_empty() {
-            self.key
-                .extend(self.holder.clone().or(self.held_type.clone()));
-        }
+        let signature = self.signature(rule);
         if self.evidence.len() > MAX_EVIDENCE {
             let left_out = self.evidence.split_off(MAX_EVIDENCE - 1).len();
             self.evidence.push(format!("… and {left_out} more lines"));
@@ -194,7 +198,7 @@ impl Draft {
             next_commands: (self.commands.iter().take(MAX_COMMANDS))
                 .map(|words| command_line(words, session))
                 .collect(),
-            signature: signature(rule, &self.key),
+            signature,
             accepted: None,
         }
     }

@@ -4,7 +4,7 @@ use std::any::type_name;
 
 use crate::Session;
 use crate::fact::{Fact, FactCache, Unavailable};
-use crate::report::mask_secrets;
+use crate::report::{clipped, mask_secrets};
 use crate::units::counted;
 
 /// Longer text from a dump is cut, so that one message cannot fill a report.
@@ -85,8 +85,5 @@ fn not_given(what: &str) -> Unavailable {
 }
 
 fn cut(text: &str) -> String {
-    match text.char_indices().nth(QUOTED_CHARACTERS) {
-        Some((end, _)) => format!("{}…", &text[..end]),
-        None => text.to_owned(),
-    }
+    clipped(text, QUOTED_CHARACTERS)
 }

@@ -6,12 +6,16 @@ mod hang;
 mod memory;
 mod native;
 
+mod budget;
+mod causes;
 mod draft;
+mod engine;
 mod facts;
 mod threshold;
 
 use serde::Serialize;
 
+pub(crate) use budget::Budget;
 pub use draft::{Draft, Subject};
 pub use facts::Facts;
 pub use threshold::{Threshold, Thresholds, Unit};
@@ -50,6 +54,17 @@ pub enum Class {
     Hang,
     Cpu,
     Memory,
+}
+
+impl Class {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Crash => "crash",
+            Self::Hang => "hang",
+            Self::Cpu => "cpu",
+            Self::Memory => "memory",
+        }
+    }
 }
 
 /// How a rule ends. An error makes it not checked, or clear if the thing is known to be absent.

@@ -1,0 +1,116 @@
+//! Shortens type and method names, giving up their least telling parts first.
+
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+
+/// `name` in at most `width` columns.
+pub fn shortened(name: &str, width: usize) -> String {
+    let steps: [fn(&str) -> String; 6] = [
+        str::to_owned,
+        |name| without_namespaces(name, 1),
+        |name| without_namespaces(name, 0),
+        |name| without_arguments(name, 3),
+        |name| without_arguments(name, 2),
+        |name| without_arguments(name, 1),
+    ];
+    let mut name = name.to_owned();
+    for step in steps {
+        name = step(&name);
+        if name.width() <= width {
+            return name;
+        }
+    }
+    without_middle(&name, width)
+}
+
+/// Drops the namespaces of names that are inside `from_depth` brackets or more.
+fn without_namespaces(name: &str, from_depth: usize) -> String {
+    let mut depth = 0_usize;
+    let mut short = String::new();
+    for part in name.split_inclusive(['<', '>', '(', ')', ',', ' ']) {
+        // Outside brackets, only a generic type is sure to be neither a method nor a field.
+        let is_type = depth > 0 || part.ends_with('<') && !part.ends_with(".<");
+        let mut dots = part.rmatch_indices('.').map(|(at, _)| at + 1);
+        let start = dots.nth(usize::from(!is_type)).unwrap_or(0);
+        let is_name = part.starts_with(char::is_alphabetic) && !part.contains(['/', '\\']);
+        short.push_str(if depth >= from_depth && is_name {
+            &part[start..]
+        } else {
+            part
+        });
+        if part.ends_with(['<', '(']) {
+            depth += 1;
+        } else if part.ends_with(['>', ')']) {
+            depth = depth.saturating_sub(1);
+        }
+    }
+    short
+}
+
+/// Replaces what is inside `from_depth` brackets or more by an ellipsis.
+fn without_arguments(name: &str, from_depth: usize) -> String {
+    let mut depth = 0_usize;
+    let mut short = String::new();
+    let mut compiler_made = false;
+    for c in name.chars() {
+        // In `Orders+<Load>d__3`, the brackets hold the method's name.
+        if c == '<' && depth == 0 && short.ends_with(['+', '.']) {
+            compiler_made = true;
+        }
+        if compiler_made {
+            compiler_made = c != '>';
+            short.push(c);
+            continue;
+        }
+        depth = depth.saturating_sub(usize::from(matches!(c, '>' | ')')));
+        if depth < from_depth {
+            short.push(c);
+        } else if !short.ends_with('…') {
+            short.push('…');
+        }
+        depth += usize::from(matches!(c, '<' | '('));
+    }
+    short
+}
+
+fn without_middle(name: &str, width: usize) -> String {
+    let half = width.saturating_sub(1) / 2;
+    let head = fitting(name.chars(), half);
+    let tail = fitting(name.chars().rev(), half);
+    (head.into_iter().chain(['…']).chain(tail.into_iter().rev())).collect()
+}
+
+fn fitting(characters: impl Iterator<Item = char>, width: usize) -> Vec<char> {
+    let mut used = 0;
+    let fits = |c: &char| {
+        used += c.width().unwrap_or(0);
+        used <= width
+    };
+    characters.take_while(fits).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::shortened;
+
+    #[test]
+    fn the_type_outlasts_its_namespaces_and_arguments() {
+        let name = "System.Collections.Generic.Dictionary<System.String, System.Collections.Generic.List<Shop.Order>>+Entry[]";
+        assert_eq!(
+            [200, 70, 45, 36, 24, 11].map(|width| shortened(name, width)),
+            [
+                name,
+                "System.Collections.Generic.Dictionary<String, List<Order>>+Entry[]",
+                "Dictionary<String, List<Order>>+Entry[]",
+                "Dictionary<String, List<…>>+Entry[]",
+                "Dictionary<…>+Entry[]",
+                "Dicti…try[]",
+            ]
+        );
+    }
+
+    #[test]
+    fn a_method_keeps_its_type() {
+        let name = "Shop.Billing.Orders+<Load>d__3.MoveNext(System.String, System.Int32)";
+        assert_eq!(shortened(name, 30), "Orders+<Load>d__3.MoveNext(…)");
+    }
+}

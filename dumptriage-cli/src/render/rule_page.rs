@@ -1,0 +1,107 @@
+//! A rule's page, for the terminal and for the manual.
+
+use std::io;
+
+use dumptriage::rules::{self, Rule};
+
+use crate::output::Output;
+
+fn sections(rule: &Rule) -> [(&'static str, &'static str); 5] {
+    [
+        ("Signal", rule.signal),
+        ("Why it matters", rule.why_it_matters),
+        ("What healthy looks like", rule.healthy),
+        ("Fix", rule.fix),
+        ("How it is verified", rule.verified),
+    ]
+}
+
+pub fn text_index(out: &mut Output) -> io::Result<()> {
+    let width = rules::all().map(|rule| rule.id.len()).max().unwrap_or(0);
+    for class in rules::all()
+        .collect::<Vec<_>>()
+        .chunk_by(|a, b| a.class == b.class)
+    {
+        out.heading(class[0].class.name())?;
+        for rule in class {
+            out.hanging(&format!("  {:width$}  ", rule.id), rule.summary)?;
+        }
+        out.blank()?;
+    }
+    out.line("`dumptriage rules ID` explains one.")
+}
+
+pub fn text(rule: &Rule, out: &mut Output) -> io::Result<()> {
+    out.heading(format_args!("{} ({})", rule.id, rule.class.name()))?;
+    out.paragraph(rule.summary)?;
+    for (heading, text) in sections(rule) {
+        out.blank()?;
+        out.heading(heading)?;
+        text.lines().try_for_each(|line| out.hanging("  ", line))?;
+    }
+    if !rule.thresholds.is_empty() {
+        out.blank()?;
+        out.heading(format_args!(
+            "Thresholds, under [rules.{}] in --config",
+            rule.id
+        ))?;
+    }
+    for threshold in rule.thresholds {
+        let default = threshold.unit.show(threshold.default);
+        out.hanging(
+            "  ",
+            format_args!("{} = {default}: {}", threshold.name, threshold.meaning),
+        )?;
+    }
+    if !rule.yields_to.is_empty() {
+        out.blank()?;
+        out.paragraph(format_args!("{GIVES_WAY} {}.", rule.yields_to.join(", ")))?;
+    }
+    Ok(())
+}
+
+const GIVES_WAY: &str =
+    "On the same evidence, these more specific rules are reported in its place:";
+const GENERATED: &str =
+    "<!-- Written by `dumptriage rules --out docs/rules`; edit the rule's source file. -->";
+
+pub fn markdown_index() -> String {
+    let mut page = format!("{GENERATED}\n# Rules\n\n| Rule | Class | Finds |\n|---|---|---|\n");
+    for Rule {
+        id, class, summary, ..
+    } in rules::all()
+    {
+        page += &format!("| [{id}]({id}.md) | {} | {summary} |\n", class.name());
+    }
+    page
+}
+
+pub fn markdown(rule: &Rule) -> String {
+    let Rule { id, summary, .. } = rule;
+    let mut page = format!("{GENERATED}\n# {id}\n\n{summary}\n");
+    for (heading, text) in sections(rule) {
+        page += &format!("\n## {heading}\n\n{text}\n");
+    }
+    if !rule.thresholds.is_empty() {
+        page += &format!(
+            "\n## Thresholds\n\nSet them under `[rules.{id}]` in the [configuration](../configuration.md).\n\n\
+             | Key | Default | Meaning |\n|---|---|---|\n"
+        );
+    }
+    for threshold in rule.thresholds {
+        let default = threshold.unit.show(threshold.default);
+        page += &format!(
+            "| `{}` | {default} | {} |\n",
+            threshold.name, threshold.meaning
+        );
+    }
+    if !rule.yields_to.is_empty() {
+        let links: Vec<_> = rule
+            .yields_to
+            .iter()
+            .map(|id| format!("[{id}]({id}.md)"))
+            .collect();
+        page += &format!("\n{GIVES_WAY} {}.\n", links.join(", "));
+    }
+    page
+}

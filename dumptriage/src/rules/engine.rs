@@ -1,0 +1,247 @@
+//! Runs every rule on a dump and draws the verdict.
+
+use itertools::Itertools;
+
+use super::causes::{self, Candidate};
+use super::{Checked, Class, Draft, Facts, Outcome, Severity, budget};
+use crate::config::Config;
+use crate::gap::Gap;
+use crate::report::{
+    Check, CheckOutcome, Completeness, Finding, Report, Role, SCHEMA_VERSION, Status, Verdict,
+};
+use crate::units::counted;
+use crate::{Session, progress};
+
+/// More of one rule's findings would bury those of the others.
+const FINDINGS_PER_RULE: usize = 5;
+
+impl Session {
+    /// Runs every rule: what is wrong with this process, the proof and the fix.
+    pub fn triage(&self, config: &Config) -> Report {
+        let (mut candidates, mut checks) = run_rules(self, config);
+        let gaps = gaps(self);
+        for (general, specific) in causes::supersede(&mut candidates) {
+            if candidates.iter().all(|candidate| candidate.rule != general) {
+                let check = checks.iter_mut().find(|check| check.rule == general);
+                check.expect("every rule has a check").reason = format!("reported as {specific}");
+            }
+        }
+        if gaps.iter().any(|gap| gap.damage) {
+            mark_lower_bounds(&mut candidates);
+        }
+        causes::link(&mut candidates);
+        let findings = findings(candidates, config, self);
+        let verdict = verdict(&findings, &checks, &gaps);
+        let signature = match verdict.status {
+            Status::Problem => findings[0].signature.clone(),
+            status => status.name().to_owned(),
+        };
+        Report {
+            schema_version: SCHEMA_VERSION,
+            completeness: Completeness {
+                complete: gaps.is_empty(),
+                gaps,
+            },
+            verdict,
+            findings,
+            checks,
+            signature,
+        }
+        .bounded()
+    }
+}
+
+fn run_rules(session: &Session, config: &Config) -> (Vec<Candidate>, Vec<Check>) {
+    let facts = Facts::of(session, config.show_strings);
+    let mut outcomes = Vec::new();
+    for rule in super::all() {
+        progress::checkpoint();
+        let limits = config.thresholds.get(rule.id).cloned().unwrap_or_default();
+        let in_force = rule
+            .thresholds
+            .iter()
+            .map(|&one| (one.name.to_owned(), limits.get(one)));
+        let outcome = (!config.disabled.contains(rule.id)).then(|| (rule.check)(&facts, &limits));
+        outcomes.push((
+            rule.id,
+            rule.class,
+            rule.yields_to,
+            in_force.collect(),
+            outcome,
+        ));
+    }
+    if !config.budgets.is_empty() {
+        let outcome = budget::check(&config.budgets, session);
+        outcomes.push((
+            budget::ID,
+            Class::Memory,
+            &[],
+            Default::default(),
+            Some(outcome),
+        ));
+    }
+
+    // Only now is all the damage known.
+    let is_damaged = session.gaps().iter().any(|gap| gap.damage);
+    let (mut candidates, mut checks) = (Vec::new(), Vec::new());
+    for (rule, class, yields_to, thresholds, outcome) in outcomes {
+        let (outcome, reason, drafts) = ending(outcome, is_damaged && class == Class::Memory);
+        let kept = if rule == budget::ID {
+            usize::MAX
+        } else {
+            FINDINGS_PER_RULE
+        };
+        let drafts = drafts.into_iter().take(kept);
+        candidates.extend(drafts.map(|draft| Candidate::new(rule, class, yields_to, draft)));
+        checks.push(Check {
+            rule: rule.to_owned(),
+            outcome,
+            reason,
+            thresholds,
+        });
+    }
+    (candidates, checks)
+}
+
+/// How a rule ended and why, with its findings, worst first. No outcome means that it is turned off.
+fn ending(outcome: Option<Outcome>, is_partial: bool) -> (CheckOutcome, String, Vec<Draft>) {
+    let (outcome, reason) = match outcome {
+        Some(Ok(Checked::Fired(mut drafts))) => {
+            drafts.sort_by_key(|draft| std::cmp::Reverse((draft.severity, draft.weight)));
+            let reason = match &drafts[..] {
+                [only] => only.title.clone(),
+                all => counted(all.len() as u64, "finding"),
+            };
+            return (CheckOutcome::Fired, reason, drafts);
+        }
+        // Incomplete data proves presence, never absence.
+        Some(Ok(Checked::Clear(reason))) if is_partial => (
+            CheckOutcome::NotChecked,
+            format!("only part of the dump could be read; in that part, {reason}"),
+        ),
+        Some(Ok(Checked::Clear(reason))) => (CheckOutcome::Clear, reason),
+        Some(Err(unavailable)) if unavailable.absent => (CheckOutcome::Clear, unavailable.why),
+        Some(Err(unavailable)) => {
+            let why = unavailable.why.trim_end_matches('.');
+            let reason = std::iter::once(why)
+                .chain(unavailable.remedy.as_deref())
+                .join(". ");
+            (CheckOutcome::NotChecked, reason)
+        }
+        None => (
+            CheckOutcome::NotChecked,
+            "turned off in the configuration".to_owned(),
+        ),
+    };
+    (outcome, reason, Vec::new())
+}
+
+/// What the analyses could not read, damage first. Without a heap, most problems cannot be seen.
+fn gaps(session: &Session) -> Vec<Gap> {
+    let heap = session.heap_graph().err();
+    let mut gaps = session.gaps();
+    if let Some(unavailable) = heap
+        && !gaps.iter().any(|gap| gap.why == unavailable.why)
+    {
+        let remedy = (unavailable.remedy).unwrap_or_else(|| {
+            "If this is a .NET process, take a dump that includes the heap.".to_owned()
+        });
+        gaps.push(Gap::omitted("the heap", unavailable.why, remedy));
+    }
+    gaps.sort_by_key(|gap| !gap.damage);
+    gaps
+}
+
+fn mark_lower_bounds(candidates: &mut [Candidate]) {
+    for Candidate { class, draft, .. } in candidates {
+        if *class == Class::Memory {
+            let caveat = "Only part of the dump could be read: there are at least this many.";
+            draft.evidence.push(caveat.to_owned());
+        }
+    }
+}
+
+fn findings(mut candidates: Vec<Candidate>, config: &Config, session: &Session) -> Vec<Finding> {
+    let accepted: Vec<_> = (0..candidates.len())
+        .map(|at| acceptance(&candidates, at, config))
+        .collect();
+    for (candidate, reason) in candidates.iter_mut().zip(&accepted) {
+        if reason.is_some() {
+            candidate.draft.severity = Severity::Info;
+        }
+    }
+    let order = causes::order(&candidates);
+    let finding = |(place, &at): (usize, &usize)| {
+        let Candidate {
+            rule, draft, cause, ..
+        } = &candidates[at];
+        let has_effects = candidates.iter().any(|other| other.cause == Some(at));
+        let is_verdict = place == 0 && draft.severity > Severity::Info;
+        Finding {
+            role: match cause {
+                Some(_) => Role::Effect,
+                None if has_effects || is_verdict => Role::Cause,
+                None => Role::Independent,
+            },
+            effect_of: order.iter().position(|&other| Some(other) == *cause),
+            accepted: accepted[at].cloned(),
+            ..draft.clone().finish(rule, session)
+        }
+    };
+    order.iter().enumerate().map(finding).collect()
+}
+
+/// Accepting a cause accepts its effects too, unless they have become critical.
+fn acceptance<'a>(candidates: &[Candidate], at: usize, config: &'a Config) -> Option<&'a String> {
+    let is_critical = candidates[at].draft.severity == Severity::Critical;
+    causes::lineage(candidates, at)
+        .take(if is_critical { 1 } else { usize::MAX })
+        .find_map(|at| {
+            config
+                .accepted
+                .get(&candidates[at].draft.signature(candidates[at].rule))
+        })
+}
+
+fn verdict(findings: &[Finding], checks: &[Check], gaps: &[Gap]) -> Verdict {
+    if findings
+        .iter()
+        .any(|finding| finding.severity > Severity::Info)
+    {
+        return Verdict {
+            status: Status::Problem,
+            cause: Some(findings[0].rule.clone()),
+            summary: findings[0].title.clone(),
+        };
+    }
+    let ended = |outcome| {
+        checks
+            .iter()
+            .filter(|check| check.outcome == outcome)
+            .count() as u64
+    };
+    let (status, summary) = match gaps.first() {
+        Some(gap) => (
+            Status::Inconclusive,
+            format!(
+                "No problem shows in what could be read, but {}.",
+                gap.why.trim_end_matches('.')
+            ),
+        ),
+        None => (
+            Status::Healthy,
+            format!(
+                "No problem found by {}.",
+                counted(
+                    checks.len() as u64 - ended(CheckOutcome::NotChecked),
+                    "rule"
+                )
+            ),
+        ),
+    };
+    Verdict {
+        status,
+        cause: None,
+        summary,
+    }
+}
