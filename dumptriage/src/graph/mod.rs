@@ -1,17 +1,31 @@
 //! A heap as dense node ids and flat edges. It knows no runtime.
 
+mod dominators;
+mod lengauer_tarjan;
+mod liveness;
 mod node_set;
+mod paths;
+mod referrers;
 mod sizes;
 mod source;
+#[cfg(test)]
+pub(crate) mod testing;
+mod totals;
 
 use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use dominators::Dominators;
+pub use liveness::Liveness;
 pub use node_set::NodeSet;
+pub use paths::RootPaths;
+pub(crate) use paths::{Barrier, Walk};
+pub use referrers::Referrers;
 pub use sizes::Sizes;
-pub use source::{Edge, HeapGraph, HeapKind, Source};
+pub use source::{Edge, HeapGraph, HeapKind, Naming, Reference, Source};
+pub use totals::{Total, TypeTotal, TypeTotals};
 
 /// An object, numbered from 0.
 pub type Node = u32;
@@ -22,6 +36,14 @@ pub type TypeId = u32;
 pub const NONE: Node = Node::MAX;
 /// The most nodes or edges that a graph holds; the values above it are markers.
 pub const MAX_LEN: usize = u32::MAX as usize - 15;
+
+/// Lets an interrupt stop a loop, at little cost to it.
+#[inline]
+fn now_and_then(step: usize) {
+    if step.is_multiple_of(1 << 18) {
+        crate::progress::checkpoint();
+    }
+}
 
 /// What keeps a root alive. Paths from an earlier kind are preferred to those from a later one.
 #[derive(

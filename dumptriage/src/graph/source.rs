@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use itertools::Itertools;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -45,6 +46,25 @@ impl fmt::Display for Edge {
     }
 }
 
+/// What an edge adds to the name of a holder, such as `Logger.buffer`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Naming {
+    /// A field of the application's own: the name starts afresh.
+    Starts(String),
+    /// A property of an object that has no class: it is appended.
+    Extends(String),
+    /// The inner workings of a library.
+    Nothing,
+}
+
+/// One reference out of an object.
+pub struct Reference {
+    pub edge: Edge,
+    pub target: Node,
+    /// It does not keep its target alive.
+    pub weak: bool,
+}
+
 /// The names behind a [`Graph`].
 pub trait Source: Sync {
     fn kind(&self) -> HeapKind;
@@ -80,6 +100,21 @@ pub trait Source: Sync {
 
     /// The first place in `from` that refers to `to`. It may take time in proportion to `from`.
     fn edge(&self, from: Node, to: Node) -> Edge;
+
+    /// What tells a node from others of its type, such as a function's name. Never its contents.
+    fn node_name(&self, _node: Node) -> Option<String> {
+        None
+    }
+
+    /// Overrides the rule that only the fields of application types name holders.
+    fn naming(&self, _from: Node, _edge: &Edge) -> Option<Naming> {
+        None
+    }
+
+    /// Every reference out of `node`, if the source knows more of them than the graph does.
+    fn references(&self, _node: Node) -> Option<Vec<Reference>> {
+        None
+    }
 }
 
 /// A dump's object graph with its names. Cheap to make: it borrows facts of the session.
@@ -92,6 +127,49 @@ impl HeapGraph<'_> {
     /// The name of the type of `node`.
     pub fn type_name_of(&self, node: Node) -> String {
         self.source.type_name(self.graph.type_of(node))
+    }
+
+    /// The first `limit` references out of `node`.
+    pub fn references(&self, node: Node, limit: usize) -> Vec<Reference> {
+        let known = self.source.references(node);
+        let mut references = known.unwrap_or_else(|| {
+            let targets = self.graph.targets(node).iter().unique().take(limit);
+            targets
+                .map(|&target| Reference {
+                    edge: self.source.edge(node, target),
+                    target,
+                    weak: false,
+                })
+                .collect()
+        });
+        references.truncate(limit);
+        references
+    }
+
+    /// The types called `name`: exactly, else without their namespace, else in part.
+    pub fn types_named(&self, name: &str) -> Vec<TypeId> {
+        let types = 0..self.graph.type_count() as TypeId;
+        let names: Vec<String> = types.map(|id| self.source.type_name(id)).collect();
+        let lower = name.to_lowercase();
+        let tests: [&dyn Fn(&str) -> bool; 3] = [
+            &|full| full == name,
+            &|full| {
+                full.strip_suffix(name)
+                    .is_some_and(|rest| rest.ends_with(['.', '+', ':']))
+            },
+            &|full| full.to_lowercase().contains(&lower),
+        ];
+        tests
+            .iter()
+            .map(|test| {
+                names
+                    .iter()
+                    .positions(|full| test(full))
+                    .map(|id| id as TypeId)
+                    .collect_vec()
+            })
+            .find(|found| !found.is_empty())
+            .unwrap_or_default()
     }
 }
 

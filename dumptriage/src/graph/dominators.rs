@@ -1,0 +1,262 @@
+//! Which object alone keeps another alive, and how much each one retains.
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+
+use itertools::Itertools;
+
+use super::lengauer_tarjan::{Tree, dominator_tree};
+use super::{Graph, NONE, Node, Sizes};
+use crate::Session;
+use crate::fact::{Fact, Unavailable};
+use crate::progress::Task;
+
+/// A scanned root counts only if nothing else keeps its object alive: most are stale.
+pub struct Dominators {
+    tree: Tree,
+    /// By vertex.
+    retained: Vec<u64>,
+    sizes: Arc<Sizes>,
+}
+
+impl Dominators {
+    pub fn of(graph: &Graph) -> Self {
+        let _task = Task::start("Finding dominators", 0);
+        let tree = dominator_tree(graph);
+        let mut retained = vec![0; tree.nodes.len()];
+        for (node, &vertex) in graph.nodes().zip(&tree.vertices) {
+            if vertex != NONE {
+                retained[vertex as usize] += graph.size(node);
+            }
+        }
+        for vertex in (1..retained.len()).rev() {
+            retained[tree.dominators[vertex] as usize] += retained[vertex];
+        }
+        Self {
+            tree,
+            retained,
+            sizes: Arc::clone(&graph.sizes),
+        }
+    }
+
+    #[inline]
+    pub fn is_live(&self, node: Node) -> bool {
+        self.tree.vertices[node as usize] != NONE
+    }
+
+    pub fn live_bytes(&self) -> u64 {
+        self.retained[0]
+    }
+
+    /// The nearest object on every path to `node`. None if there is none, or if `node` is dead.
+    #[inline]
+    pub fn dominator(&self, node: Node) -> Option<Node> {
+        let vertex = match self.tree.vertices[node as usize] {
+            NONE => return None,
+            referrer if self.tree.peeled.contains(node) => referrer,
+            own => self.tree.dominators[own as usize],
+        };
+        (vertex != 0).then(|| self.tree.nodes[vertex as usize])
+    }
+
+    /// The bytes that would be freed with `node`, its own included; 0 if it is dead.
+    #[inline]
+    pub fn retained(&self, node: Node) -> u64 {
+        match self.tree.vertices[node as usize] {
+            NONE => 0,
+            _ if self.tree.peeled.contains(node) => self.sizes.get(node),
+            vertex => self.retained[vertex as usize],
+        }
+    }
+
+    /// Every live node, each after its dominator.
+    pub fn top_down(&self) -> impl Iterator<Item = Node> {
+        self.tree.nodes[1..]
+            .iter()
+            .copied()
+            .chain(self.live_leaves())
+    }
+
+    fn live_leaves(&self) -> impl Iterator<Item = Node> {
+        self.tree.peeled.iter().filter(|&node| self.is_live(node))
+    }
+
+    /// Every live node with its retained size, in no useful order.
+    pub fn all_retained(&self) -> impl Iterator<Item = (Node, u64)> {
+        let inner = self
+            .tree
+            .nodes
+            .iter()
+            .copied()
+            .zip(self.retained.iter().copied())
+            .skip(1);
+        inner.chain(self.live_leaves().map(|node| (node, self.sizes.get(node))))
+    }
+
+    /// The `limit` nodes that retain most, among those that `keep` accepts.
+    pub fn largest(&self, limit: usize, keep: impl Fn(Node) -> bool) -> Vec<Node> {
+        let candidates = self.all_retained().filter(|&(node, _)| keep(node));
+        let ranked = candidates.map(|(node, retained)| (Reverse(retained), node));
+        ranked
+            .k_smallest(limit.min(self.sizes.len()))
+            .map(|(_, node)| node)
+            .collect()
+    }
+
+    /// By type id. An instance that another of its type dominates is not counted again.
+    pub fn retained_by_type(&self, graph: &Graph) -> Vec<u64> {
+        let Tree {
+            nodes,
+            dominators,
+            vertices,
+            ..
+        } = &self.tree;
+        // Lay the tree out so that each subtree is one range of positions.
+        let mut ends = vec![1u32; nodes.len()];
+        for vertex in (1..nodes.len()).rev() {
+            ends[dominators[vertex] as usize] += ends[vertex];
+        }
+        let mut in_order = vec![0u32; nodes.len()];
+        ends[0] = 1;
+        for vertex in 1..nodes.len() {
+            let (parent, len) = (dominators[vertex] as usize, ends[vertex]);
+            let position = ends[parent];
+            ends[parent] += len;
+            ends[vertex] = position + 1;
+            in_order[position as usize] = vertex as u32;
+        }
+
+        // A peeled leaf can be nested only if some instance of its type has references.
+        let mut can_nest = vec![false; graph.type_count()];
+        for node in graph
+            .nodes()
+            .filter(|&node| !graph.targets(node).is_empty())
+        {
+            can_nest[graph.type_of(node) as usize] = true;
+        }
+        let mut totals = vec![0; graph.type_count()];
+        let mut has_doubtful_leaf = super::NodeSet::new(nodes.len());
+        for leaf in self.live_leaves() {
+            let (type_id, referrer) = (graph.type_of(leaf) as usize, vertices[leaf as usize]);
+            totals[type_id] += graph.size(leaf);
+            if can_nest[type_id] {
+                has_doubtful_leaf.insert(referrer);
+            }
+        }
+
+        let mut covered_until = vec![0; graph.type_count()];
+        for (position, &vertex) in (0..).zip(&in_order).skip(1) {
+            let node = nodes[vertex as usize];
+            let type_id = graph.type_of(node) as usize;
+            if position >= covered_until[type_id] && graph.size(node) > 0 {
+                covered_until[type_id] = ends[vertex as usize];
+                totals[type_id] += self.retained[vertex as usize];
+            }
+            if has_doubtful_leaf.contains(vertex) {
+                for &leaf in graph
+                    .targets(node)
+                    .iter()
+                    .filter(|&&to| self.tree.peeled.contains(to))
+                {
+                    let type_id = graph.type_of(leaf) as usize;
+                    if position < covered_until[type_id] {
+                        totals[type_id] -= graph.size(leaf);
+                    }
+                }
+            }
+        }
+        totals
+    }
+}
+
+impl Fact for Dominators {
+    fn compute(session: &Session) -> Result<Self, Unavailable> {
+        Ok(Self::of(session.heap_graph()?.graph))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::graph::testing::Sketch;
+    use crate::graph::{Liveness, NodeSet, RootKind};
+
+    /// The nodes that become unreachable without `removed`, itself included.
+    fn lost_without(graph: &Graph, live: &Liveness, removed: Node) -> Vec<Node> {
+        let mut seen = NodeSet::of(graph.len(), [removed]);
+        graph.flood(live.roots.iter().copied(), &mut seen);
+        live.live
+            .iter()
+            .filter(|&node| node == removed || !seen.contains(node))
+            .collect()
+    }
+
+    #[test]
+    fn random_graphs_equal_the_definition() {
+        for seed in 0..1500 {
+            let graph = Sketch::random(seed).graph();
+            let (dominators, live) = (Dominators::of(&graph), Liveness::of(&graph));
+            let lost = graph
+                .nodes()
+                .map(|node| lost_without(&graph, &live, node))
+                .collect_vec();
+            let mut from_any_root = NodeSet::new(graph.len());
+            graph.flood(
+                graph.roots().iter().map(|root| root.node),
+                &mut from_any_root,
+            );
+            assert!(live.live.iter().eq(from_any_root.iter()), "seed {seed}");
+            let mut by_type = vec![0; graph.type_count()];
+            for node in graph.nodes() {
+                let above = graph
+                    .nodes()
+                    .filter(|&other| other != node && lost[other as usize].contains(&node))
+                    .collect_vec();
+                let nearest = above
+                    .iter()
+                    .copied()
+                    .min_by_key(|&other| lost[other as usize].len());
+                let retained = graph.total(lost[node as usize].iter().copied());
+                assert_eq!(dominators.is_live(node), live.is_live(node), "seed {seed}");
+                assert_eq!(dominators.dominator(node), nearest, "seed {seed}");
+                assert_eq!(dominators.retained(node), retained.bytes, "seed {seed}");
+                assert_eq!(live.retained_by(&graph, &[node]), retained, "seed {seed}");
+                if above
+                    .iter()
+                    .all(|&other| graph.type_of(other) != graph.type_of(node))
+                {
+                    by_type[graph.type_of(node) as usize] += retained.bytes;
+                }
+            }
+            assert_eq!(dominators.retained_by_type(&graph), by_type, "seed {seed}");
+            assert_eq!(dominators.live_bytes(), live.total.bytes, "seed {seed}");
+        }
+    }
+
+    /// A quadratic algorithm would take days on these, and a recursive one overflow the stack.
+    #[test]
+    fn a_list_of_ten_million_nodes_is_no_harder_alone_or_in_an_array() {
+        const LEN: u32 = 10_000_000;
+        for in_array in [false, true] {
+            let mut sketch = Sketch::default();
+            let holder = sketch.object("Holder", 8);
+            sketch.root(holder, RootKind::Static);
+            let list = sketch.objects("Link", 8, LEN);
+            sketch.link(holder, list.start);
+            for node in list.start + 1..list.end {
+                sketch.link(node - 1, node);
+                if in_array {
+                    sketch.link(holder, node);
+                }
+            }
+            let dominators = Dominators::of(&sketch.graph());
+            let (above_last, below_first) = if in_array {
+                (holder, 1)
+            } else {
+                (list.end - 2, LEN)
+            };
+            assert_eq!(dominators.dominator(list.end - 1), Some(above_last));
+            assert_eq!(dominators.retained(list.start), 8 * u64::from(below_first));
+        }
+    }
+}
