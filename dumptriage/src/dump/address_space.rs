@@ -11,7 +11,7 @@ use crate::gap::Gap;
 use crate::units;
 
 /// No user-mode address is higher. Leaving the rest out lets callers add offsets without overflow.
-pub(super) const ADDRESS_LIMIT: u64 = 1 << 60;
+const ADDRESS_LIMIT: u64 = 1 << 60;
 
 /// The dump's claim that `len` bytes at `offset` in the file are the memory at `address`.
 #[derive(Clone, Copy)]
@@ -53,11 +53,14 @@ impl AddressSpace {
             overclaimed: false,
         };
         let file_len = file.len() as u64;
+        let mut listed_to = 0;
         for piece in pieces {
             let present = piece.len.min(file_len.saturating_sub(piece.offset));
             let end = piece.address + present;
-            if present < piece.len {
-                space.lost.push(end..piece.address + piece.len);
+            let lost = end.max(listed_to)..piece.address + piece.len;
+            if !lost.is_empty() {
+                listed_to = lost.end;
+                space.lost.push(lost);
             }
             let covered = space.ranges.last().map_or(0, |last| last.end);
             let start = piece.address.max(covered);
@@ -110,19 +113,18 @@ impl AddressSpace {
         self.captured
     }
 
-    /// Memory that the dump lists but that lies past the end of the file.
+    /// Memory that the dump lists but that lies past the end of the file, in address order.
     pub fn lost(&self) -> &[Range<u64>] {
         &self.lost
     }
 
     pub fn lost_bytes(&self) -> u64 {
-        let sizes = self.lost.iter().map(|range| range.end - range.start);
-        sizes.fold(0, u64::saturating_add)
+        self.lost.iter().map(|range| range.end - range.start).sum()
     }
 
     pub(super) fn gaps(&self) -> impl Iterator<Item = Gap> {
         let lost = self.lost_bytes();
-        let listed = lost.saturating_add(self.captured);
+        let listed = lost + self.captured;
         let cut = (lost > 0).then(|| {
             format!(
                 "the file is truncated: {} of the {} that it lists ({}) is missing",

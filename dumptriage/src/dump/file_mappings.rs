@@ -37,11 +37,16 @@ pub(super) fn modules(mappings: &[FileMapping], reader: &Reader) -> Vec<Image> {
         }
         previous = Some(mapping);
     }
+    trim_overlaps(&mut modules);
+    modules
+}
+
+/// Ends each module no later than the next begins.
+pub(super) fn trim_overlaps(modules: &mut [Image]) {
     for index in 1..modules.len() {
         let room = modules[index].base - modules[index - 1].base;
         modules[index - 1].size = modules[index - 1].size.min(room);
     }
-    modules
 }
 
 fn is_code(mapping: &FileMapping, reader: &Reader) -> bool {

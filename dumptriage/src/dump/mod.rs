@@ -2,11 +2,14 @@
 
 mod address_space;
 mod binaries;
+mod cores;
 mod elf;
 mod fault;
 mod fields;
 mod file_mappings;
+mod info;
 pub mod limits;
+mod macho;
 mod minidump;
 mod process;
 mod registers;
@@ -22,6 +25,9 @@ use serde::{Deserialize, Serialize};
 pub use self::address_space::AddressSpace;
 pub use self::binaries::BinaryIndex;
 pub use self::fault::{Access, Fault, FaultCode};
+pub use self::info::DumpInfo;
+pub(crate) use self::info::timestamp;
+pub(crate) use self::process::holding;
 pub use self::process::{
     Backing, CpuTime, FileMapping, Kind, Process, Protection, Region, State, Thread, Writer,
 };
@@ -37,19 +43,35 @@ use crate::{Error, Options};
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Format {
+    /// As Windows, Breakpad and Crashpad write.
     Minidump,
+    /// As createdump, gdb and the kernel write on Linux.
     ElfCore,
+    /// As createdump and lldb write on macOS.
     MachoCore,
+    /// As Node.js and Chrome write.
     V8HeapSnapshot,
 }
 
 impl Format {
+    #[doc(hidden)]
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Minidump => "minidump",
+            Self::ElfCore => "ELF core",
+            Self::MachoCore => "Mach-O core",
+            Self::V8HeapSnapshot => "V8 heap snapshot",
+        }
+    }
+
     /// The format of a file that begins with `head`.
     pub(crate) fn of(head: &[u8]) -> Option<Self> {
         if head.starts_with(b"MDMP") {
             Some(Self::Minidump)
         } else if elf::is_core(head) {
             Some(Self::ElfCore)
+        } else if macho::is_core(head) {
+            Some(Self::MachoCore)
         } else if is_snapshot(head) {
             Some(Self::V8HeapSnapshot)
         } else {
@@ -99,7 +121,8 @@ impl Dump {
         let process = match format {
             Format::Minidump => Some(minidump::read(&file, &mut gaps)?),
             Format::ElfCore => Some(elf::read(&file, &mut gaps)?),
-            Format::MachoCore | Format::V8HeapSnapshot => None,
+            Format::MachoCore => Some(macho::read(&file, &mut gaps)?),
+            Format::V8HeapSnapshot => None,
         };
         gaps.extend(process.iter().flat_map(|process| process.memory.gaps()));
         Ok(Self {

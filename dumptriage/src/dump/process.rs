@@ -37,6 +37,10 @@ pub struct Process {
     /// The dump's memory map, or a core's load segments, in address order and without overlap.
     /// Empty for a minidump without a map.
     pub regions: Vec<Region>,
+    /// `regions` has every mapping and reservation, so whatever it lacks is free.
+    pub has_whole_map: bool,
+    /// The entries in the dump's memory map or, without one, in its list of captured ranges.
+    pub listed_regions: u64,
     /// The mapped files of a Unix process, captured or not, in address order.
     pub file_mappings: Vec<FileMapping>,
     pub fault: Option<Fault>,
@@ -55,11 +59,22 @@ pub enum Kind {
     Heap,
     /// Stacks, and the little that they lead to.
     Mini,
-    /// As `mini`, with personal data left out.
+    /// As `mini`, with personal data left out. Only minidumps tell the two apart.
     Triage,
 }
 
 impl Kind {
+    #[doc(hidden)]
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Full => "full",
+            Self::Heap => "heap",
+            Self::Mini => "mini",
+            Self::Triage => "triage",
+        }
+    }
+
+    /// Whether the managed heap should be in the dump.
     pub fn holds_heap(self) -> bool {
         matches!(self, Self::Full | Self::Heap)
     }
@@ -111,8 +126,7 @@ pub struct Region {
     pub protection: Protection,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum State {
     Commit,
     Reserve,
@@ -120,8 +134,7 @@ pub enum State {
 }
 
 /// What Windows calls a region's type.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Backing {
     Private,
     Mapped,
@@ -166,6 +179,8 @@ impl Process {
             threads: Vec::new(),
             modules: Vec::new(),
             regions: Vec::new(),
+            has_whole_map: false,
+            listed_regions: 0,
             file_mappings: Vec::new(),
             fault: None,
             memory: Arc::new(memory),

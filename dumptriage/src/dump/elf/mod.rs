@@ -7,14 +7,14 @@ use goblin::container::{Container, Ctx, Endian};
 use goblin::elf::header::{EM_386, EM_AARCH64, EM_ARM, EM_X86_64};
 use goblin::elf::program_header::{PT_LOAD, PT_NOTE};
 use goblin::elf::{Elf, Header, ProgramHeader, SectionHeader};
-use heapwalk::memory::Memory;
+
 use heapwalk::target::{Arch, Os};
 use scroll::Pread;
 
 use super::address_space::{AddressSpace, Piece};
 use super::fields::Fields;
-use super::process::{holding, in_address_order};
-use super::{Cause, Kind, Process, Region, Writer, file_mappings, limits, unreadable};
+use super::process::in_address_order;
+use super::{Backing, Cause, Process, Region, Writer, cores, file_mappings, limits, unreadable};
 use crate::gap::Gap;
 
 pub(super) fn is_core(head: &[u8]) -> bool {
@@ -60,6 +60,14 @@ pub(super) fn read(file: &Bytes, gaps: &mut Vec<Gap>) -> Result<Process, Cause> 
     });
     process.regions = in_address_order(regions.collect());
     process.writer = writer(&header);
+    process.listed_regions = of_type(PT_LOAD).count() as u64;
+    // Before .NET 5, createdump listed even the mappings that it did not store, as the kernel does.
+    process.has_whole_map = gaps.is_empty()
+        && match process.writer {
+            Writer::Kernel => true,
+            Writer::Createdump => of_type(PT_LOAD).any(|load| load.p_filesz == 0),
+            _ => false,
+        };
 
     // Real cores have one note segment; the bound keeps a garbled table from repeating it forever.
     let note_segments: Vec<_> = of_type(PT_NOTE).take(16).collect();
@@ -84,8 +92,10 @@ pub(super) fn read(file: &Bytes, gaps: &mut Vec<Gap>) -> Result<Process, Cause> 
     process.modules = file_mappings::modules(&process.file_mappings, &process.reader());
     limits::MODULES.check(process.modules.len() as u64)?;
     file_mappings::set_backing(&mut process);
-    set_stacks(&mut process);
-    process.kind = kind(&process);
+    if process.writer == Writer::Gdb {
+        restore_reservations(&mut process);
+    }
+    cores::infer_stacks_and_kind(&mut process);
     Ok(process)
 }
 
@@ -140,22 +150,12 @@ fn writer(header: &Header) -> Writer {
     }
 }
 
-/// A core does not list stacks: each is the segment that holds the stack pointer.
-fn set_stacks(process: &mut Process) {
-    for thread in &mut process.threads {
-        let Some(sp) = thread.registers.as_ref().map(|saved| saved.sp) else {
-            continue;
-        };
-        let segment = holding(&process.regions, sp, |region| region.start..region.end);
-        thread.stack = segment.map(|region| region.start..region.end);
-    }
-}
-
-fn kind(process: &Process) -> Kind {
-    let has = |address| !process.memory.run(address).is_empty();
-    if process.file_mappings.iter().all(|file| has(file.end - 1)) {
-        Kind::Full
-    } else {
-        Kind::Heap
+/// gdb reads reserved memory as zeros and stores it as read-only: each arena's unused 64 MB, and guard pages.
+fn restore_reservations(process: &mut Process) {
+    let read_only = Region::unix(0..0, true, false, false).protection;
+    for region in &mut process.regions {
+        if region.backing == Backing::Private && region.protection == read_only {
+            *region = Region::unix(region.start..region.end, false, false, false);
+        }
     }
 }

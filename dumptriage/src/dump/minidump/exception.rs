@@ -5,7 +5,7 @@ use minidump::{MinidumpAssertion, MinidumpException, MinidumpSystemInfo};
 use minidump_common::format::MINIDUMP_STREAM_TYPE as Stream;
 
 use super::streams::Streams;
-use super::threads;
+use super::{threads, wow64};
 use crate::dump::{Access, Fault, FaultCode, Process};
 
 const ACCESS_VIOLATION: u32 = 0xc000_0005;
@@ -25,7 +25,11 @@ pub(super) fn read(
     let (number, detail) = (record.exception_code, record.exception_flags);
     let at = streams.address(record.exception_address);
     let context = streams.at(exception.raw.thread_context, "the exception");
-    let registers = threads::registers(process.arch, context);
+    let registers = if process.wow64 {
+        wow64::running_registers(context)
+    } else {
+        threads::registers(process.arch, context)
+    };
     let parameters = record
         .exception_information
         .iter()

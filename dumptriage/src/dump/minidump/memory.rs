@@ -124,5 +124,8 @@ pub(super) fn pieces(streams: &Streams, regions: &[Region]) -> Result<Vec<Piece>
             range.memory.rva.into(),
         );
     }
+    // A stack is usually in the memory list too.
+    pieces.sort_by_key(|piece| (piece.address, piece.len));
+    pieces.dedup_by_key(|piece| (piece.address, piece.len));
     Ok(pieces)
 }

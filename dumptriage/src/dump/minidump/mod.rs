@@ -4,6 +4,7 @@ mod exception;
 mod memory;
 mod streams;
 mod threads;
+mod wow64;
 
 use bytes::Bytes;
 use heapwalk::target::{Arch, Image, Os};
@@ -13,7 +14,7 @@ use minidump_common::format::{MINIDUMP_MODULE, MINIDUMP_STREAM_TYPE as Stream, V
 
 use self::streams::Streams;
 use super::fields::Fields;
-use super::{AddressSpace, Cause, CpuTime, Kind, Process, limits};
+use super::{AddressSpace, Cause, CpuTime, Kind, Process, file_mappings, limits};
 use crate::gap::Gap;
 
 pub(super) fn read(file: &Bytes, gaps: &mut Vec<Gap>) -> Result<Process, Cause> {
@@ -37,8 +38,16 @@ pub(super) fn read(file: &Bytes, gaps: &mut Vec<Gap>) -> Result<Process, Cause> 
     let streams = streams.of_width(arch.pointer_width());
 
     let regions = memory::regions(&streams)?;
+    let has_whole_map = !regions.is_empty() && streams.is_intact();
     let pieces = memory::pieces(&streams, &regions)?;
+    let listed_regions = if regions.is_empty() {
+        pieces.len()
+    } else {
+        regions.len()
+    };
     let mut process = Process::new(os, arch, AddressSpace::new(file, pieces));
+    process.listed_regions = listed_regions as u64;
+    process.has_whole_map = has_whole_map;
     process.regions = regions;
     process.os_version = Some(system.os_parts().0);
     process.processors = Some(system.raw.number_of_processors.into()).filter(|&count| count > 0);
@@ -53,7 +62,13 @@ pub(super) fn read(file: &Bytes, gaps: &mut Vec<Gap>) -> Result<Process, Cause> 
         .modules
         .first()
         .map(|main| main.file_name().to_owned());
+    if os == Os::Windows && arch == Arch::X64 && wow64::is_wow64(&process.modules) {
+        (process.arch, process.wow64) = (Arch::X86, true);
+    }
     process.modules.sort_by_key(|module| module.base);
+    if os != Os::Windows {
+        file_mappings::set_backing(&mut process);
+    }
     read_process_details(&streams, &mut process);
     process.threads = threads::read(&streams, &process)?;
     process.fault = exception::read(&streams, &system, &process);

@@ -136,6 +136,11 @@ impl<'a> Streams<'a> {
         Ok(records.flat_map(|record| record.pread_with(0, LE)))
     }
 
+    /// Whether all that was asked for so far was there.
+    pub fn is_intact(&self) -> bool {
+        self.unreadable.borrow().is_empty()
+    }
+
     pub fn into_gaps(self) -> Option<Gap> {
         let parts = Vec::from_iter(self.unreadable.into_inner()).join(", ");
         (!parts.is_empty()).then(|| {

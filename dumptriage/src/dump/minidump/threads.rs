@@ -11,6 +11,7 @@ use minidump_common::format::{
 };
 
 use super::streams::Streams;
+use super::wow64;
 use crate::dump::fields::Fields;
 use crate::dump::{Cause, CpuTime, Process, Registers, Thread, limits};
 
@@ -30,19 +31,27 @@ pub(super) fn read(streams: &Streams, process: &Process) -> Result<Vec<Thread>, 
             .get(&raw.thread_id)
             .filter(|info| info.create_time != 0);
         let name = names.get(&raw.thread_id).and_then(|&at| streams.string(at));
-        let teb = Some(streams.address(raw.teb)).filter(|&teb| teb != 0);
+        let mut teb = Some(streams.address(raw.teb)).filter(|&teb| teb != 0);
+        let context = streams.at(raw.thread_context, "thread registers");
         let start = streams.address(raw.stack.start_of_memory_range);
-        let saved = start..start.saturating_add(raw.stack.memory.data_size.into());
+        let mut saved = start..start.saturating_add(raw.stack.memory.data_size.into());
+        let registers = if process.wow64 {
+            teb = teb.and_then(|teb| wow64::narrow_teb(&reader, teb));
+            wow64::running_registers(context).or_else(|| {
+                // What the dump calls the stack is then the emulation layer's.
+                saved = 0..0;
+                wow64::saved_registers(&reader, raw.teb)
+            })
+        } else {
+            registers(process.arch, context)
+        };
         let whole = teb
             .filter(|_| process.os == Os::Windows)
             .and_then(|teb| stack_in_teb(&reader, teb));
         Thread {
             id: raw.thread_id.into(),
             name: name.filter(|name| !name.is_empty()),
-            registers: registers(
-                process.arch,
-                streams.at(raw.thread_context, "thread registers"),
-            ),
+            registers,
             stack: whole.or((!saved.is_empty()).then_some(saved)),
             thread_block: teb,
             cpu_time: info.map(|info| CpuTime {
@@ -66,7 +75,7 @@ fn ticks(hundreds_of_nanoseconds: u64) -> Duration {
 }
 
 /// The committed stack, from the `NT_TIB` that begins a TEB.
-pub(super) fn stack_in_teb(reader: &Reader, teb: u64) -> Option<Range<u64>> {
+fn stack_in_teb(reader: &Reader, teb: u64) -> Option<Range<u64>> {
     let stack = reader.slot(teb, 2)?..reader.slot(teb, 1)?;
     (reader.slot(teb, 6)? == teb && !stack.is_empty()).then_some(stack)
 }
