@@ -1,6 +1,10 @@
 //! The supported API.
 
+mod heap;
+
+pub use self::heap::{Heap, HeapType, Object};
 pub use crate::config::{Config, ConfigError};
+pub use crate::dump::{DumpInfo, Format, Kind};
 pub use crate::fact::Unavailable;
 pub use crate::gap::Gap;
 pub use crate::report::{
@@ -9,16 +13,3 @@ pub use crate::report::{
 };
 pub use crate::session::{Options, Session};
 pub use crate::units::Address;
-
-impl Session {
-    /// The names of the heap's types; none without a heap.
-    #[doc(hidden)]
-    pub fn type_names(&self) -> std::collections::BTreeSet<String> {
-        let Ok(heap) = self.heap_graph() else {
-            return Default::default();
-        };
-        (0..heap.graph.type_count() as u32)
-            .map(|id| heap.source.type_name(id))
-            .collect()
-    }
-}

@@ -3,7 +3,7 @@
 use dumptriage::{CheckOutcome, Finding, Report};
 use itertools::Itertools;
 
-use super::report::{check_counts, labels};
+use super::report::{check_counts, labels, origin};
 use crate::output::{gap_sentence, printable};
 
 /// `text` such that Markdown shows it as it is: no markup, no link, no mention.
@@ -61,6 +61,13 @@ pub fn report(report: &Report, dump_name: &str) -> String {
             prose(&verdict.summary)
         ),
     ];
+    let captured = (report.dump.captured_at.iter()).map(|time| format!(", taken {time}"));
+    blocks.push(escaped(&format!(
+        "{}{}.",
+        origin(report),
+        captured.format("")
+    )));
+    blocks.extend(report.notice.as_deref().map(escaped));
     if report.findings.len() > 1 {
         let item = |finding: &Finding| {
             let indent = "  ".repeat(finding.depth(&report.findings));

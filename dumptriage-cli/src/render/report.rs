@@ -27,7 +27,8 @@ pub fn text(
     all_checks: bool,
     out: &mut Output,
 ) -> io::Result<()> {
-    let header = out.wrap("", dump_name);
+    let mut header = out.wrap("", &format!("{dump_name}: {}", origin(report)));
+    header.extend(report.notice.iter().flat_map(|notice| out.wrap("", notice)));
     header
         .iter()
         .try_for_each(|line| out.spans(&[(Tone::Dim, line)]))?;
@@ -52,6 +53,15 @@ pub fn text(
     let gaps = report.completeness.gaps.iter();
     print(&section("Unread", gaps.map(gap_sentence), "- ", out), out)?;
     checks(report, all_checks, out)
+}
+
+/// `Shop.dll, .NET 8.0.15, Linux x64 heap dump (ELF core)`.
+pub fn origin(report: &Report) -> String {
+    let dump = &report.dump;
+    let program = dump.application.clone().or(dump.process.clone());
+    let runtime = dump.runtime_description().filter(|_| dump.os.is_some());
+    let parts = [program, runtime, Some(dump.description())];
+    parts.into_iter().flatten().join(", ")
 }
 
 /// The cause with its effects, proof, fix and next commands in `rows`; then what did not fit.

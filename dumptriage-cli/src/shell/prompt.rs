@@ -90,7 +90,14 @@ impl Vocabulary<'_> {
 
     /// The types that start with `typed` or, if there are none, whose own name does.
     fn types(&self, typed: &str) -> Vec<String> {
-        let names = self.type_names.get_or_init(|| self.session.type_names());
+        let names = self.type_names.get_or_init(|| {
+            let types = self.session.heap().map(|heap| heap.types());
+            types
+                .into_iter()
+                .flatten()
+                .map(|of_type| of_type.name)
+                .collect()
+        });
         let matching = |matches: &dyn Fn(&str) -> bool| -> Vec<String> {
             names
                 .iter()

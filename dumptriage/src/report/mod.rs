@@ -3,6 +3,7 @@
 mod bounds;
 mod command_line;
 mod finding;
+mod notice;
 mod secrets;
 mod signature;
 
@@ -14,9 +15,11 @@ use serde::{Deserialize, Serialize};
 pub(crate) use bounds::clipped;
 pub(crate) use command_line::command_line;
 pub use finding::{Confidence, Finding, Role, Severity};
+pub(crate) use notice::support_notice;
 pub use secrets::mask_secrets;
 pub(crate) use signature::signature;
 
+use crate::dump::DumpInfo;
 use crate::gap::Gap;
 
 /// Within one version, keys and enumeration values are only ever added.
@@ -28,6 +31,10 @@ pub const SCHEMA_VERSION: u32 = 1;
 pub struct Report {
     /// The version of this format.
     pub schema_version: u32,
+    /// What was dumped.
+    pub dump: DumpInfo,
+    /// Set if this runtime, OS and CPU are not verified on real dumps.
+    pub notice: Option<String>,
     /// How much of the process could be read.
     pub completeness: Completeness,
     /// The answer.

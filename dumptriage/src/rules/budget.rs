@@ -4,9 +4,8 @@ use itertools::Itertools;
 use regex_lite::Regex;
 
 use super::{Draft, Outcome, Severity, fired_or_clear};
-use crate::Session;
-use crate::graph::{HeapGraph, NodeSet as Liveness, TypeId};
 use crate::units::{count, counted, size};
+use crate::{HeapType, Session};
 
 pub(super) const ID: &str = "budget";
 
@@ -19,24 +18,15 @@ pub(crate) struct Budget {
     pub severity: Severity,
 }
 
-struct LiveType {
-    name: String,
-    count: u64,
-    bytes: u64,
-}
-
 pub(super) fn check(budgets: &[Budget], session: &Session) -> Outcome {
-    let types = live_types(
-        &session.heap_graph()?,
-        Err(crate::fact::Unavailable::missing("liveness is unknown", ""))?,
-    );
+    let types = session.heap()?.types();
     let (mut exceeded, mut kept) = (Vec::new(), Vec::new());
     for budget in budgets {
         let matching = budget.matching(&types);
-        let objects = matching.iter().map(|live| live.count).sum();
+        let objects = matching.iter().map(|row| row.live_count).sum();
         let bytes = matching
             .iter()
-            .map(|live| live.bytes)
+            .map(|row| row.live_bytes)
             .fold(0, u64::saturating_add);
         let measured = format!(
             "{} has {} of {}; its budget is {}",
@@ -68,16 +58,16 @@ pub(super) fn check(budgets: &[Budget], session: &Session) -> Outcome {
 
 impl Budget {
     /// Most bytes first.
-    fn matching<'a>(&self, types: &'a [LiveType]) -> Vec<&'a LiveType> {
+    fn matching<'a>(&self, types: &'a [HeapType]) -> Vec<&'a HeapType> {
         let pattern = self.type_name.split('*').map(regex_lite::escape).join(".*");
         let pattern = Regex::new(&format!("^{pattern}$")).ok();
         (types.iter())
-            .filter(|live| {
+            .filter(|row| {
                 pattern
                     .as_ref()
-                    .is_some_and(|pattern| pattern.is_match(&live.name))
+                    .is_some_and(|pattern| pattern.is_match(&row.name))
             })
-            .sorted_by_key(|live| std::cmp::Reverse(live.bytes))
+            .sorted_by_key(|row| std::cmp::Reverse(row.live_bytes))
             .collect()
     }
 
@@ -89,14 +79,14 @@ impl Budget {
             .join(" and ")
     }
 
-    fn finding(&self, title: String, matching: &[&LiveType]) -> Draft {
-        let largest = matching.first().map_or(&self.type_name, |live| &live.name);
-        let line = |live: &&LiveType| {
+    fn finding(&self, title: String, matching: &[&HeapType]) -> Draft {
+        let largest = matching.first().map_or(&self.type_name, |row| &row.name);
+        let line = |row: &&HeapType| {
             format!(
                 "{}: {} live, {}",
-                live.name,
-                count(live.count),
-                size(live.bytes)
+                row.name,
+                count(row.live_count),
+                size(row.live_bytes)
             )
         };
         Draft::new(self.severity, title)
@@ -106,21 +96,4 @@ impl Budget {
             .fix("Find what holds these objects and let them go, or raise the budget if the growth is intended.")
             .next(&["gcroot", "--type", largest])
     }
-}
-
-fn live_types(heap: &HeapGraph, liveness: &Liveness) -> Vec<LiveType> {
-    let graph = heap.graph;
-    let mut types: Vec<_> = (0..graph.type_count() as TypeId)
-        .map(|id| LiveType {
-            name: heap.source.type_name(id),
-            count: 0,
-            bytes: 0,
-        })
-        .collect();
-    for node in graph.nodes().filter(|&node| liveness.contains(node)) {
-        let live = &mut types[graph.type_of(node) as usize];
-        live.count += 1;
-        live.bytes = live.bytes.saturating_add(graph.size(node));
-    }
-    types
 }

@@ -5,9 +5,11 @@ use itertools::Itertools;
 use super::causes::{self, Candidate};
 use super::{Checked, Class, Draft, Facts, Outcome, Severity, budget};
 use crate::config::Config;
+use crate::dump::DumpInfo;
 use crate::gap::Gap;
 use crate::report::{
     Check, CheckOutcome, Completeness, Finding, Report, Role, SCHEMA_VERSION, Status, Verdict,
+    support_notice,
 };
 use crate::units::counted;
 use crate::{Session, progress};
@@ -36,8 +38,11 @@ impl Session {
             Status::Problem => findings[0].signature.clone(),
             status => status.name().to_owned(),
         };
+        let dump = DumpInfo::of(self);
         Report {
             schema_version: SCHEMA_VERSION,
+            notice: support_notice(&dump),
+            dump,
             completeness: Completeness {
                 complete: gaps.is_empty(),
                 gaps,

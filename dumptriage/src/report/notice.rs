@@ -1,0 +1,26 @@
+//! Says when a report comes from a kind of process that no real dump has tested.
+
+use crate::dump::DumpInfo;
+
+/// OS, CPU and major versions of .NET Core and .NET, as in `docs/support.md`.
+const VERIFIED: [(&str, &str, &[u32]); 2] = [
+    ("linux", "x64", &[2, 3, 5, 6, 7, 8, 9, 10]),
+    ("windows", "x64", &[3, 8]),
+];
+
+pub(crate) fn support_notice(dump: &DumpInfo) -> Option<String> {
+    let name = dump.runtime_name.as_deref()?;
+    let (os, arch) = (dump.os.as_deref()?, dump.arch.as_deref()?);
+    let major =
+        (dump.runtime.as_deref()).and_then(|version| version.split('.').next()?.parse().ok());
+    let is_verified = |&(known_os, known_arch, majors): &(&str, &str, &[u32])| {
+        (known_os, known_arch) == (os, arch) && major.is_none_or(|major| majors.contains(&major))
+    };
+    if name != ".NET Framework" && VERIFIED.iter().any(is_verified) {
+        return None;
+    }
+    let runtime = dump.runtime_description()?;
+    Some(format!(
+        "{runtime} on {os} {arch} is not verified on real dumps."
+    ))
+}
