@@ -1,0 +1,192 @@
+//! Managed threads: the runtime's list of them, their stacks, and their exceptions.
+
+use super::code::FRAME_SIZE;
+use super::{Clr, HandleKind, Object};
+use crate::process::Cpu;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Role {
+    Main,
+    Finalizer,
+    Background,
+    PoolWorker,
+    /// It has exited, and stays listed until its Thread object is finalized.
+    Dead,
+}
+
+pub(super) struct Thread {
+    pub address: u64,
+    role: Role,
+    /// The index of its OS thread, while it lives.
+    os_thread: Option<usize>,
+    domain: u64,
+    /// The weak and the strong handle to the managed Thread.
+    exposed: [u64; 2],
+    pub allocation_context: [u64; 2],
+    /// The handles to the exception last thrown and to the one in flight.
+    exception: [u64; 2],
+}
+
+impl Clr<'_> {
+    /// Starts a thread in the newest domain and returns its index. Main is 0 and the finalizer 1.
+    pub(crate) fn start_thread(&mut self, role: Role, name: Option<&str>) -> usize {
+        let index = self.threads.len();
+        let address = self.process.malloc(self.layout.thread.size);
+        let managed = self.new_object("Thread");
+        self.set(
+            managed,
+            "DONT_USE_InternalThread|_DONT_USE_InternalThread",
+            address,
+        );
+        self.set(
+            managed,
+            "m_ManagedThreadId|_managedThreadId",
+            index as u64 + 1,
+        );
+        if let Some(name) = name {
+            let name = self.new_string(name);
+            self.set(managed, "m_Name|_name", name);
+        }
+        let thread = Thread {
+            address,
+            role,
+            os_thread: (role != Role::Dead).then(|| self.process.start_thread()),
+            domain: self.domains[self.domains.len() - 1].address,
+            exposed: [HandleKind::WeakShort, HandleKind::Strong]
+                .map(|kind| self.handle(kind, managed)),
+            allocation_context: [0; 2],
+            exception: [0; 2],
+        };
+        self.threads.push(thread);
+        index
+    }
+
+    /// Has `thread` enter `Type.Method`, with `locals` in the new frame, and block there.
+    pub(crate) fn call(&mut self, thread: usize, method: &str, locals: &[u64]) {
+        let (_, return_address) = self.call_site(method);
+        let os_thread = self.threads[thread].os_thread.expect("the thread is alive");
+        let (width, cpu) = (self.width, self.process.cpu);
+        let mut registers = self.process.threads[os_thread].registers;
+        let frame = registers.sp - FRAME_SIZE;
+        self.put_pointers(frame + 2 * width, locals);
+        if cpu == Cpu::Arm64 {
+            self.put_pointers(frame, &[registers.fp, registers.lr]);
+            (registers.fp, registers.lr) = (frame, return_address);
+        } else {
+            // The caller's return address is on top of the stack already.
+            self.put_pointers(registers.sp - width, &[registers.fp]);
+            self.put_pointers(frame, &[return_address]);
+            registers.fp = registers.sp - width;
+        }
+        registers.sp = frame;
+        self.process.threads[os_thread].registers = registers;
+    }
+
+    /// An exception as thrown through `frames`, innermost first.
+    pub(crate) fn new_exception(&mut self, name: &str, message: &str, frames: &[&str]) -> Object {
+        let mut trace = self.record();
+        trace.pointers(&[frames.len() as u64, 0]);
+        for frame in frames {
+            let (method, ip) = self.call_site(frame);
+            trace.pointers(&[ip, 0, method]);
+            if self.version != super::Version::Framework40 {
+                // Whether the frame ends a trace that was captured on another thread.
+                trace.pointers(&[0]);
+            }
+        }
+        let array = self.new_array("SByte[]", trace.len());
+        self.write(self.element_address(array, 0), &trace);
+        let message = self.new_string(message);
+        self.new_with(name, &[("_message", message), ("_stackTrace", array)])
+    }
+
+    /// Ends the process with `exception` unhandled on `thread`.
+    pub(crate) fn crash(&mut self, thread: usize, exception: Object) {
+        self.threads[thread].exception =
+            [(); 2].map(|()| self.handle(HandleKind::Strong, exception));
+        self.process.faulting_thread = self.threads[thread].os_thread;
+    }
+
+    pub(super) fn write_threads(&mut self) {
+        let links: Vec<_> = self
+            .threads
+            .iter()
+            .map(|thread| thread.address + self.layout.thread.link)
+            .collect();
+        for index in 0..self.threads.len() {
+            self.write_thread(index, links.get(index + 1).copied().unwrap_or(0));
+        }
+        let count = |roles: &[Role]| {
+            self.threads
+                .iter()
+                .filter(|thread| roles.contains(&thread.role))
+                .count() as u64
+        };
+        let (total, dead) = (links.len() as u64, count(&[Role::Dead]));
+        let background = total - dead - count(&[Role::Main]);
+        // An event and a lock come before the list.
+        let list = 2 * self.width + self.layout.lock_size;
+        let store = self.process.malloc(list + 0x60);
+        let mut record = self.record();
+        record
+            .pointers(&[links[0], store + list, links[links.len() - 1]])
+            .u32s(&[total, total, 0, background, 0, dead]);
+        self.write(store + list, &record);
+        self.global(&[store]);
+        self.global(&[self.threads[1].address]);
+    }
+
+    fn write_thread(&mut self, index: usize, next: u64) {
+        let vtable = self.vtable("Thread");
+        let (thread, at, width) = (&self.threads[index], &self.layout.thread, self.width);
+        let os_thread = thread.os_thread.map(|index| &self.process.threads[index]);
+        let [os_id, teb, stack_base, stack_limit] =
+            os_thread.map_or([0; 4], |os| [os.id, os.teb, os.stack_base, os.stack_limit]);
+        let state = match thread.role {
+            Role::Main => 0x2_6020,
+            Role::Finalizer | Role::Background => 0x2_b220,
+            Role::PoolWorker => 0x102_9220,
+            Role::Dead => 0x3_9820,
+        };
+        let [last_thrown, in_flight] = thread.exception;
+        // x86 embeds its exception record; other CPUs point to a tracker.
+        let exception_state = if width == 4 || in_flight == 0 {
+            in_flight
+        } else {
+            let watson_buckets: &[u64] = if self.process.os == crate::Os::Windows {
+                &[0, 0]
+            } else {
+                &[]
+            };
+            self.process.store_pointers(
+                &[
+                    watson_buckets,
+                    &[1, 0, thread.address, 0, 0, 0, 0, in_flight],
+                ]
+                .concat(),
+            )
+        };
+        let lock_entry = thread.address + at.lock_list + width;
+        let no_frame = u64::MAX;
+        let memory = &mut self.process.memory;
+        let pointers: [(u64, &[u64]); 11] = [
+            (0, &[vtable, state]),
+            (width + 8, &[no_frame]),
+            (at.domain, &[thread.domain]),
+            (at.lock_list, &[lock_entry; 3]),
+            (at.allocation_context, &thread.allocation_context),
+            (at.teb, &[teb]),
+            (at.link, &[next, 0, stack_base, stack_limit]),
+            (at.exposed_object, &thread.exposed),
+            (at.exposed_object + 2 * width, &[0x8000_0000]),
+            (at.last_thrown, &[last_thrown, u64::from(last_thrown != 0)]),
+            (at.exception_state, &[exception_state]),
+        ];
+        for (offset, values) in pointers {
+            memory.put_pointers(thread.address + offset, values);
+        }
+        memory.put(thread.address + at.managed_id, 4, index as u64 + 1);
+        memory.put(thread.address + at.os_id, 4, os_id);
+        self.truth.threads.push((index as u64 + 1, os_id));
+    }
+}

@@ -1,0 +1,49 @@
+//! A process that has stopped, and one that has died.
+
+use super::{MAIN_THREAD, launch};
+use crate::Clr;
+use crate::clr::Role;
+
+/// Two transfers that each hold the account the other wants, and six audits behind them.
+///
+/// Names the objects `a` and `b`.
+pub fn deadlock(clr: &mut Clr) {
+    const AUDITS: u64 = 6;
+    launch(clr);
+    let [a, b] = ["a", "b"].map(|name| {
+        let account = clr.new_object("Account");
+        clr.truth.objects.insert(name, account.address);
+        account
+    });
+    let [a_to_b, b_to_a] =
+        ["a-to-b", "b-to-a"].map(|name| clr.start_thread(Role::Background, Some(name)));
+    let wait_for_a = [a.address, clr.contended_lock(a, a_to_b, 1 + AUDITS)];
+    let wait_for_b = [b.address, clr.contended_lock(b, b_to_a, 1)];
+    for (thread, wait) in [(a_to_b, wait_for_b), (b_to_a, wait_for_a)] {
+        clr.call(thread, "Bank.Transfer", &[a.address, b.address]);
+        clr.call(thread, "Monitor.Enter", &wait);
+    }
+    for index in 0..AUDITS {
+        let thread = clr.start_thread(Role::Background, Some(&format!("audit-{index}")));
+        clr.call(thread, "Bank.Audit", &[a.address]);
+        clr.call(thread, "Monitor.Enter", &wait_for_a);
+    }
+}
+
+/// An unhandled `InvalidOperationException` around a `KeyNotFoundException`.
+pub fn crash(clr: &mut Clr) {
+    launch(clr);
+    let inner = clr.new_exception(
+        "KeyNotFoundException",
+        "The key was not present.",
+        &["Orders.Price", "Orders.Submit"],
+    );
+    let outer = clr.new_exception(
+        "InvalidOperationException",
+        "order 42 has no price",
+        &["Orders.Submit", "Program.Main"],
+    );
+    clr.set(outer, "_innerException", inner);
+    clr.call(MAIN_THREAD, "Orders.Submit", &[outer.address]);
+    clr.crash(MAIN_THREAD, outer);
+}

@@ -1,0 +1,21 @@
+//! Programs in a known state. Each takes a started runtime and leaves it ready to finish.
+
+mod hangs;
+mod leaks;
+mod socket_pool;
+mod zoo;
+
+pub use hangs::{crash, deadlock};
+pub use leaks::{event_leak, static_cache, timer_leak};
+pub use socket_pool::{Scale, socket_pool};
+pub use zoo::zoo;
+
+use crate::Clr;
+
+const MAIN_THREAD: usize = 0;
+
+/// Loads the application and leaves its main thread in `Main`.
+fn launch(clr: &mut Clr) {
+    clr.load_assembly("Lab", include_str!("lab.types"));
+    clr.call(MAIN_THREAD, "Program.Main", &[]);
+}
