@@ -1,10 +1,178 @@
+use std::fs::File;
+use std::io::{self, BufWriter, IsTerminal, Write};
+use std::path::{Path, PathBuf};
+
+use dumptriage::flame::{self, HotFrame, Hottest, Input, Profile, Unit};
+use itertools::Itertools;
+
 use crate::args::Common;
 use crate::failure::Failure;
+use crate::html;
+use crate::output::Column::{Left, Right};
 use crate::output::Output;
 
+/// A flame graph of retained memory, thread stacks, `perf script` output or folded stacks
 #[derive(clap::Args)]
-pub struct Args {}
+#[command(after_help = "\
+The hottest frames are printed. Without --out, and if standard output is not a terminal,
+the graph goes there instead.
 
-pub fn run(_args: &Args, _common: &Common, _out: &mut Output) -> Result<(), Failure> {
-    Err(Failure::Internal("flame is not built yet".into()))
+Examples:
+  dumptriage flame app.dmp --out memory.svg
+  dumptriage flame app.dmp --stacks --out threads.svg
+  perf script | dumptriage flame > cpu.svg
+  dumptriage flame before.folded after.folded --out change.svg")]
+pub struct Args {
+    /// A dump, or a profile in text, compressed or not; - is standard input
+    #[arg(default_value = "-")]
+    input: PathBuf,
+    /// A later dump or profile: the graph shows it, coloured by what changed
+    later: Option<PathBuf>,
+    /// Of a dump, show its threads' stacks and not its retained memory
+    #[arg(long)]
+    stacks: bool,
+    /// Write the graph to FILE; - is standard output
+    #[arg(long, short, value_name = "FILE")]
+    out: Option<PathBuf>,
+    /// Write folded stacks and not SVG
+    #[arg(long)]
+    folded: bool,
+    /// The perf event to show [default: the first]
+    #[arg(long, value_name = "NAME")]
+    event: Option<String>,
+    /// The graph's heading
+    #[arg(long, value_name = "TEXT")]
+    title: Option<String>,
+}
+
+fn is_standard_stream(path: &Path) -> bool {
+    path == Path::new("-")
+}
+
+pub fn run(args: &Args, common: &Common, out: &mut Output) -> Result<(), Failure> {
+    let to_stdout = match &args.out {
+        Some(path) => is_standard_stream(path),
+        None => args.folded || !(out.json || io::stdout().is_terminal()),
+    };
+    if to_stdout && out.json {
+        return Err(Failure::Usage(
+            "--json and the graph cannot both go to standard output; give --out FILE".into(),
+        ));
+    }
+    let mut profile = load(&args.input, args, common, out)?;
+    if let Some(path) = &args.later {
+        let before = std::mem::replace(&mut profile, load(path, args, common, out)?);
+        let is_recording = |unit| matches!(unit, Unit::Samples | Unit::Events);
+        if before.unit != profile.unit && !(is_recording(before.unit) && is_recording(profile.unit))
+        {
+            return Err(Failure::Usage(
+                "a dump cannot be compared with a profile in text".into(),
+            ));
+        }
+        profile.compare_with(&before);
+    }
+    if let Some(title) = &args.title {
+        profile.subject.clone_from(title);
+    }
+
+    if to_stdout {
+        return write_graph(&profile, args.folded, out.raw());
+    }
+    if let Some(path) = &args.out {
+        let cannot_write =
+            |error| Failure::Usage(format!("cannot write {}: {error}", path.display()));
+        let mut file = BufWriter::new(File::create(path).map_err(cannot_write)?);
+        write_graph(&profile, args.folded, &mut file)?;
+        file.flush()?;
+    }
+    let mut hottest = profile.hottest();
+    let limit = out.limit(10);
+    if out.json {
+        hottest.frames.truncate(limit);
+    }
+    out.emit(&hottest, |out, hottest| {
+        out.heading(format_args!(
+            "{}: {}",
+            profile.subject,
+            hottest.unit.show(hottest.total)
+        ))?;
+        tables(hottest, profile.compared, limit, out)?;
+        out.blank()?;
+        match &args.out {
+            Some(path) => out.line(format_args!("Wrote {}", path.display())),
+            None => out.line("Add --out FILE.svg for the graph."),
+        }
+    })?;
+    Ok(())
+}
+
+fn load(path: &Path, args: &Args, common: &Common, out: &mut Output) -> Result<Profile, Failure> {
+    let (options, event) = (common.options(), args.event.as_deref());
+    let input = if !is_standard_stream(path) {
+        Input::open(path, &options, event)?
+    } else if io::stdin().is_terminal() {
+        return Err(Failure::Usage(
+            "give a dump or a profile, or pipe one in; see `dumptriage flame --help`".into(),
+        ));
+    } else {
+        Input::read(io::stdin().lock(), &options, event)?
+    };
+    let (profile, gaps) = match input {
+        Input::Text(profile, gaps) => (Ok(profile), gaps),
+        Input::Dump(session) if args.stacks => (flame::thread_stacks(&session), session.gaps()),
+        Input::Dump(session) => (flame::retained_memory(&session), session.gaps()),
+    };
+    out.report_gaps(&gaps);
+    Ok(profile?)
+}
+
+fn write_graph(profile: &Profile, folded: bool, to: &mut impl Write) -> Result<(), Failure> {
+    if folded {
+        Ok(profile.write_folded(to)?)
+    } else {
+        Ok(to.write_all(html::flame_svg(profile)?.as_bytes())?)
+    }
+}
+
+fn tables(hottest: &Hottest, compared: bool, limit: usize, out: &mut Output) -> io::Result<()> {
+    let unit = hottest.unit;
+    let by_own = hottest
+        .frames
+        .iter()
+        .filter(|frame| frame.heat().0 > 0.0)
+        .collect_vec();
+    let by_total = (hottest.frames.iter().filter(|frame| frame.heat().1 > 0.0))
+        .sorted_by(|a, b| b.heat().1.total_cmp(&a.heat().1))
+        .collect_vec();
+    let share = |share: f64| format!("{:.1}%", 100.0 * share);
+    for (by_self, frames) in [(true, by_own), (false, by_total)] {
+        let cells = |frame: &HotFrame| {
+            let (weight, change) = match by_self {
+                true => (frame.now.own, frame.self_change),
+                false => (frame.now.total, frame.total_change),
+            };
+            let amount =
+                change.map_or_else(|| unit.show(weight), |change| unit.show_change(change));
+            [
+                amount,
+                share(frame.now.self_share),
+                share(frame.now.total_share),
+                frame.name.clone(),
+            ]
+        };
+        let first = match (compared, by_self) {
+            (false, true) => "By self",
+            (false, false) => "By total",
+            (true, true) => "Change of self",
+            (true, false) => "Change of total",
+        };
+        out.blank()?;
+        let rows = frames.iter().copied().take(limit).map(cells);
+        out.table(
+            [Right(first), Right("Self"), Right("Total"), Left("Frame")],
+            rows,
+        )?;
+        out.more(limit, frames.len())?;
+    }
+    Ok(())
 }

@@ -1,1 +1,16 @@
-//! Folded stacks, from every source that a flame graph can show.
+//! Flame graphs: weighted stacks from a dump or from text, merged, compared and laid out.
+
+mod hottest;
+mod input;
+mod layout;
+mod of_dump;
+mod perf;
+mod profile;
+mod text;
+
+pub use hottest::{HotFrame, Hottest};
+pub use input::Input;
+pub use layout::{Bar, Layout};
+pub use of_dump::{retained_memory, thread_stacks};
+pub use profile::{Profile, Unit};
+pub use text::{TextError, from_text};

@@ -1,1 +1,32 @@
-//! The glibc heap of a core.
+//! glibc's malloc heap in a core: its blocks, who points at them, and which are lost.
+
+mod block;
+mod classes;
+mod glibc;
+mod heap;
+mod index;
+mod kinds;
+mod leaks;
+mod pointers;
+mod ranges;
+mod roots;
+mod source;
+mod summary;
+mod symbols;
+
+use block::Block;
+pub use classes::Class;
+pub use heap::{Corruption, MallocHeap};
+pub use leaks::{Group, Leaks};
+pub use source::block_graph;
+pub use summary::{Amount, Arena, BlockSize, MallocSummary};
+
+/// Whether a .NET runtime is loaded, whose own memory is most of what malloc does not hold.
+pub(crate) fn is_managed(session: &crate::Session) -> bool {
+    let modules = session
+        .process()
+        .map_or(&[][..], |process| &process.modules);
+    modules
+        .iter()
+        .any(|module| module.file_name().contains("clr."))
+}

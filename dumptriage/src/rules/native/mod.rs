@@ -1,5 +1,19 @@
-//! Memory outside the managed heap.
+//! The malloc heap of a process that has no managed heap.
 
-use super::Rule;
+mod malloc_fragmentation;
+mod malloc_leak;
 
-pub(super) const RULES: &[Rule] = &[];
+use super::{Facts, Rule};
+use crate::fact::Unavailable;
+use crate::malloc::is_managed;
+
+pub(super) const RULES: &[Rule] = &[malloc_leak::RULE, malloc_fragmentation::RULE];
+
+fn require_plain_native(facts: &Facts) -> Result<(), Unavailable> {
+    if facts.session().is_ok_and(is_managed) {
+        return Err(Unavailable::absent(
+            "in a .NET process, native-memory judges the malloc heap",
+        ));
+    }
+    Ok(())
+}

@@ -1,0 +1,119 @@
+//! A flame graph, as a file of its own or as a picture in a page.
+
+use askama::Template;
+use dumptriage::flame::{Bar, Profile, Unit};
+
+use super::{render, text};
+use crate::failure::Failure;
+use crate::output::shortened;
+
+const ROW: usize = 20;
+const LABEL_COLUMNS: usize = 56;
+const COLOURS: u32 = 5;
+
+/// How much of a profile is drawn.
+pub struct Bounds {
+    pub frames: usize,
+    pub depth: usize,
+    pub name_columns: usize,
+}
+
+const FILE: Bounds = Bounds {
+    frames: 30_000,
+    depth: 1000,
+    name_columns: 2000,
+};
+
+#[derive(Template)]
+#[template(path = "flame-frames.svg")]
+pub struct Frames {
+    label: String,
+    height: usize,
+    frames: Vec<Frame>,
+    pub left_out: usize,
+}
+
+struct Frame {
+    name: String,
+    label: String,
+    numbers: String,
+    colour: String,
+    depth: usize,
+    y: usize,
+    x: f64,
+    width: f64,
+}
+
+#[derive(Template)]
+#[template(path = "flame.svg")]
+struct File {
+    title: String,
+    compared: bool,
+    frames: Frames,
+}
+
+pub fn flame_svg(profile: &Profile) -> Result<String, Failure> {
+    let frames = Frames::of(profile, &FILE);
+    render(&File {
+        title: text(&profile.subject),
+        compared: profile.compared,
+        frames,
+    })
+}
+
+impl Frames {
+    /// Stacks grow upwards, as flames do; what retains memory is read from its root downwards.
+    pub fn of(profile: &Profile, bounds: &Bounds) -> Self {
+        let layout = profile.layout(bounds.frames, bounds.depth);
+        let deepest = layout.bars.iter().map(|bar| bar.depth).max().unwrap_or(0);
+        let frame = |bar: &Bar| {
+            let name = text(bar.name);
+            let mut numbers = format!(
+                "{}, {:.2}%",
+                profile.unit.show(bar.weight),
+                100.0 * bar.width
+            );
+            numbers.extend(
+                bar.change
+                    .map(|change| format!(", {}", profile.unit.show_change(change))),
+            );
+            Frame {
+                label: shortened(&name, LABEL_COLUMNS),
+                name: shortened(&name, bounds.name_columns),
+                numbers,
+                colour: colour(bar, profile.unit),
+                depth: bar.depth,
+                y: ROW
+                    * if profile.unit == Unit::Bytes {
+                        bar.depth
+                    } else {
+                        deepest - bar.depth
+                    },
+                x: 100.0 * bar.start,
+                width: 100.0 * bar.width,
+            }
+        };
+        Self {
+            label: text(&profile.subject),
+            height: ROW * (deepest + 1),
+            frames: layout.bars.iter().map(frame).collect(),
+            left_out: layout.left_out,
+        }
+    }
+}
+
+/// A class of flame.css. Outside a comparison, colours only tell neighbours apart.
+fn colour(bar: &Bar, unit: Unit) -> String {
+    let strength = (bar.heat.abs() * 3.0).ceil();
+    let variety = bar.name.bytes().fold(0u32, |hash, byte| {
+        hash.wrapping_mul(31).wrapping_add(byte.into())
+    }) % COLOURS;
+    match bar.change {
+        _ if bar.depth == 0 => "same".to_owned(),
+        Some(_) if bar.heat.abs() < 0.01 => "same".to_owned(),
+        Some(_) if bar.heat > 0.0 => format!("more{strength}"),
+        Some(_) => format!("less{strength}"),
+        None if unit == Unit::Bytes => format!("cool{variety}"),
+        None => format!("warm{variety}"),
+    }
+}

@@ -1,0 +1,92 @@
+//! The profiles that a dump holds: who retains its memory, and where its threads are.
+
+use rustc_hash::FxHashMap;
+
+use super::profile::{FrameId, NameId, Profile, ROOT, Unit};
+use crate::Session;
+use crate::fact::Unavailable;
+use crate::graph::{Dominators, Root, TypeId};
+use crate::progress::checkpoint;
+use crate::stacks::{Site, Stacks};
+
+/// Deeper objects count towards the frame at this depth.
+const DEEPEST: usize = 64;
+/// Past this many frames, an object that would need a new one counts towards its owner's.
+const MOST_FRAMES: usize = 1 << 20;
+const SHARED: &str = "(held by several owners)";
+
+/// The dominator tree under each root, with objects of one type and place merged.
+pub fn retained_memory(session: &Session) -> Result<Profile, Unavailable> {
+    let heap = session.heap_graph()?;
+    let dominators = session.get::<Dominators>()?;
+    let graph = heap.graph;
+    let mut profile = Profile::new(Unit::Bytes, "Retained memory");
+    let mut roots = FxHashMap::<_, &Root>::default();
+    for root in graph.roots() {
+        roots.entry(root.node).or_insert(root);
+    }
+
+    let mut type_names: Vec<Option<NameId>> = vec![None; graph.type_count()];
+    let mut frames_below = FxHashMap::<(FrameId, TypeId), FrameId>::default();
+    let mut frame_of = vec![0u32; graph.len()];
+    for node in dominators.top_down() {
+        checkpoint();
+        let owner = match dominators.dominator(node) {
+            Some(dominator) => frame_of[dominator as usize] as FrameId,
+            None => {
+                let name = match roots.get(&node) {
+                    Some(root) => profile.intern(&heap.source.root_name(root)),
+                    None => profile.intern(SHARED),
+                };
+                profile.child(ROOT, name)
+            }
+        };
+        let type_id = graph.type_of(node);
+        let frame = *frames_below.entry((owner, type_id)).or_insert_with(|| {
+            let name = &mut type_names[type_id as usize];
+            let name = *name.get_or_insert_with(|| profile.intern(&heap.source.type_name(type_id)));
+            place(&mut profile, owner, name)
+        });
+        frame_of[node as usize] = frame as u32;
+        profile.frames[frame].own += graph.size(node) as f64;
+    }
+    Ok(profile)
+}
+
+/// A type that is already above `owner` goes back to that frame, so a linked list is one frame.
+fn place(profile: &mut Profile, owner: FrameId, name: NameId) -> FrameId {
+    let above = || {
+        std::iter::successors(Some(owner), |&id| Some(profile.frames[id].parent))
+            .take_while(|&id| id != ROOT)
+    };
+    match above().find(|&id| profile.frames[id].name == name) {
+        Some(same_type) => same_type,
+        None if above().count() >= DEEPEST || profile.frames.len() >= MOST_FRAMES => owner,
+        None => profile.child(owner, name),
+    }
+}
+
+/// Each live thread's stack, with a weight of one.
+pub fn thread_stacks(session: &Session) -> Result<Profile, Unavailable> {
+    let mut profile = Profile::new(Unit::Threads, "Thread stacks");
+    for thread in session
+        .get::<Stacks>()?
+        .threads
+        .iter()
+        .filter(|thread| thread.alive)
+    {
+        match &thread.frames[..] {
+            [] => profile.add(["(no stack)"], 1.0),
+            frames => profile.add(frames.iter().rev().map(|frame| function(&frame.site)), 1.0),
+        }
+    }
+    Ok(profile)
+}
+
+/// Without the offset from a symbol, so that calls from one function merge.
+fn function(site: &Site) -> String {
+    match (&site.method, &site.module, &site.symbol) {
+        (None, Some(module), Some((symbol, _))) => format!("{module}!{symbol}"),
+        _ => site.to_string(),
+    }
+}

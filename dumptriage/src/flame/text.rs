@@ -1,0 +1,147 @@
+//! Reads stacks from text: folded lines, or the output of `perf script`.
+
+use std::io::{self, BufRead, Read};
+
+use super::perf::{self, PerfScript};
+use super::profile::{Profile, Unit};
+use crate::gap::Gap;
+use crate::progress::checkpoint;
+use crate::units::counted;
+
+const MAX_LINE_BYTES: u64 = 16 << 20;
+/// The lines that decide which format a text is in.
+const LINES_TO_RECOGNISE: usize = 8;
+
+#[derive(Debug, thiserror::Error)]
+pub enum TextError {
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    #[error("it is UTF-16 text; save it as UTF-8")]
+    Utf16,
+    #[error("it is a perf.data file; give the output of `perf script` instead")]
+    PerfData,
+    #[error("line {0} is longer than 16 MB, so it is not a stack")]
+    LongLine(u64),
+    #[error(
+        "it is not a dump, `perf script` output or folded stacks (`outer;inner COUNT` on each line)"
+    )]
+    NoStacks,
+    #[error("it has no samples of the event {wanted}, only of {found}")]
+    NoSuchEvent { wanted: String, found: String },
+    #[error(
+        "every line ends in two numbers, as a folded comparison does; give the two profiles instead"
+    )]
+    TwoWeights,
+}
+
+/// The profile in `input`, and what was left out of it. `event` picks one of several perf events.
+pub fn from_text(
+    input: impl BufRead,
+    event: Option<&str>,
+) -> Result<(Profile, Vec<Gap>), TextError> {
+    let mut lines = lines(input).filter(|line| !matches!(line, Ok((_, text)) if text.is_empty()));
+    let opening: Vec<_> = (lines.by_ref())
+        .filter(|line| !matches!(line, Ok((_, text)) if is_comment(text)))
+        .take(LINES_TO_RECOGNISE)
+        .collect::<Result<_, _>>()?;
+    let is_perf = opening.iter().any(|(_, line)| perf::recognises(line));
+    let lines = opening.into_iter().map(Ok).chain(lines);
+
+    let mut unread = Vec::new();
+    let read = |parse: &mut dyn FnMut(&str) -> bool| {
+        for line in lines {
+            let (number, line) = line?;
+            if !is_comment(&line) && !parse(&line) {
+                unread.push(number);
+            }
+        }
+        Ok::<_, TextError>(())
+    };
+    let (profile, mut gaps) = if is_perf {
+        let mut script = PerfScript::new(event);
+        read(&mut |line| script.read(line))?;
+        script.finish()?
+    } else {
+        let mut profile = Profile::new(Unit::Samples, "Profile");
+        let (mut all_have_two_weights, mut any_is_nested) = (true, false);
+        read(&mut |line| {
+            let parsed = split_weight(line).inspect(|&(stack, weight)| {
+                all_have_two_weights &= split_weight(stack).is_some();
+                any_is_nested |= stack.contains(';');
+                profile.add(stack.split(';'), weight);
+            });
+            parsed.is_some()
+        })?;
+        if all_have_two_weights && any_is_nested {
+            return Err(TextError::TwoWeights);
+        }
+        (profile, Vec::new())
+    };
+    // Some lines of any text end in a number.
+    if profile.is_empty() || unread.len() > profile.frames.len() {
+        return Err(TextError::NoStacks);
+    }
+    gaps.extend(unread.first().map(|first| {
+        Gap::damage(
+            format!("{} of the profile", counted(unread.len() as u64, "line")),
+            format!("line {first} is the first that is not part of a stack"),
+            "Remove what another program wrote into the file, or write it again.",
+        )
+    }));
+    Ok((profile, gaps))
+}
+
+/// Also true for the near misses that [`from_text`] has a better message for.
+pub(super) fn may_be_profile(head: &[u8]) -> bool {
+    let is_near_miss =
+        matches!(head, [0xff, 0xfe, ..] | [0xfe, 0xff, ..]) || head.starts_with(b"PERFILE2");
+    is_near_miss || !(head.is_empty() || head.contains(&0))
+}
+
+fn is_comment(line: &str) -> bool {
+    line == "#" || line.starts_with("# ")
+}
+
+/// `outer;inner 12` as its stack and weight.
+fn split_weight(line: &str) -> Option<(&str, f64)> {
+    let (stack, weight) = line.trim_start().rsplit_once([' ', '\t'])?;
+    let is_number = weight.starts_with(|c: char| c.is_ascii_digit());
+    let weight = weight
+        .parse()
+        .ok()
+        .filter(|&weight| is_number && weight <= u64::MAX as f64)?;
+    Some((stack.trim_end(), weight))
+}
+
+/// Numbered lines, without trailing space.
+fn lines(mut input: impl BufRead) -> impl Iterator<Item = Result<(u64, String), TextError>> {
+    let mut bytes = Vec::new();
+    (1..).map_while(move |number| {
+        checkpoint();
+        bytes.clear();
+        Some(
+            match input
+                .by_ref()
+                .take(MAX_LINE_BYTES)
+                .read_until(b'\n', &mut bytes)
+            {
+                Ok(0) => return None,
+                Err(error) => Err(error.into()),
+                Ok(_)
+                    if number == 1 && matches!(bytes[..], [0xff, 0xfe, ..] | [0xfe, 0xff, ..]) =>
+                {
+                    Err(TextError::Utf16)
+                }
+                Ok(_) if number == 1 && bytes.starts_with(b"PERFILE2") => Err(TextError::PerfData),
+                Ok(length) if length as u64 == MAX_LINE_BYTES => Err(TextError::LongLine(number)),
+                Ok(_) => {
+                    let text = String::from_utf8_lossy(&bytes);
+                    Ok((
+                        number,
+                        text.trim_start_matches('\u{feff}').trim_end().to_owned(),
+                    ))
+                }
+            },
+        )
+    })
+}
