@@ -27,7 +27,7 @@ impl Error {
 
     /// True if the file was read and is something other than a dump.
     pub fn is_not_a_dump(&self) -> bool {
-        matches!(self.cause, Cause::Empty | Cause::Foreign(_))
+        self.cause.is_not_a_dump()
     }
 
     #[doc(hidden)]
@@ -60,6 +60,12 @@ pub enum Cause {
         std::env::temp_dir().display(), .0
     )]
     TemporaryFile(io::Error),
+}
+
+impl Cause {
+    pub(crate) fn is_not_a_dump(&self) -> bool {
+        matches!(self, Self::Empty | Self::Foreign(_))
+    }
 }
 
 const TEMP_VARIABLE: &str = if cfg!(windows) { "TMP" } else { "TMPDIR" };

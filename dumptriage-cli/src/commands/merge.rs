@@ -1,10 +1,31 @@
-use crate::args::Common;
+use std::path::PathBuf;
+
+use super::scan::render::Formats;
+use crate::args::{Common, ReportFlags};
 use crate::failure::Failure;
 use crate::output::Output;
 
+/// Join the results of several scans, as if they had been one
 #[derive(clap::Args)]
-pub struct Args {}
+#[command(after_help = "\
+Examples:
+  dumptriage merge part1.json part2.json
+  dumptriage merge reports --html scan.html    the shards that shared `--out reports`")]
+pub struct Args {
+    /// The output of `scan --json` or `scan --jsonl`, or a scan's --out folder
+    #[arg(value_name = "RESULT", required = true)]
+    results: Vec<PathBuf>,
+    #[command(flatten)]
+    formats: Formats,
+    #[command(flatten)]
+    flags: ReportFlags,
+}
 
-pub fn run(_args: &Args, _common: &Common, _out: &mut Output) -> Result<(), Failure> {
-    Err(Failure::Internal("merge is not built yet".into()))
+pub fn run(args: &Args, _common: &Common, out: &mut Output) -> Result<(), Failure> {
+    if args.flags.config.is_some() || args.flags.show_strings {
+        let why = "merge analyses nothing; give --config and --show-strings to each scan";
+        return Err(Failure::Usage(why.into()));
+    }
+    args.formats
+        .show(&dumptriage::scan::merge(&args.results)?, &args.flags, out)
 }

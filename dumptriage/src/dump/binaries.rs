@@ -9,7 +9,8 @@ use bytes::Bytes;
 use heapwalk::target::Binaries;
 use walkdir::WalkDir;
 
-use super::{limits, unpack};
+use super::limits;
+use super::mapping::Mapping;
 use crate::Error;
 
 #[derive(Default)]
@@ -49,13 +50,21 @@ impl BinaryIndex {
         }
         Ok(index)
     }
+
+    /// In no particular order.
+    pub(crate) fn paths(&self) -> impl Iterator<Item = &PathBuf> {
+        self.by_lowercase_name
+            .values()
+            .flatten()
+            .map(|binary| &binary.path)
+    }
 }
 
 impl Binaries for BinaryIndex {
     fn named(&self, file_name: &str) -> Vec<Bytes> {
         let candidates = self.by_lowercase_name.get(&file_name.to_lowercase());
         let contents = |binary: &Binary| {
-            let map = || unpack::map(&File::open(&binary.path).ok()?).ok();
+            let map = || Some(Mapping::of(&File::open(&binary.path).ok()?).ok()?.bytes());
             binary.contents.get_or_init(map).clone()
         };
         candidates

@@ -10,6 +10,7 @@ mod file_mappings;
 mod info;
 pub mod limits;
 mod macho;
+mod mapping;
 mod minidump;
 mod process;
 mod registers;
@@ -27,12 +28,13 @@ pub use self::binaries::BinaryIndex;
 pub use self::fault::{Access, Fault, FaultCode};
 pub use self::info::DumpInfo;
 pub(crate) use self::info::timestamp;
+use self::mapping::Mapping;
 pub(crate) use self::process::holding;
 pub use self::process::{
     Backing, CpuTime, FileMapping, Kind, Process, Protection, Region, State, Thread, Writer,
 };
 pub use self::registers::Registers;
-use self::unpack::Wanted;
+use self::unpack::{Unpacked, Wanted};
 pub use crate::error::Cause;
 use crate::fact::Unavailable;
 use crate::gap::Gap;
@@ -80,10 +82,8 @@ impl Format {
     }
 }
 
-const BOM: &[u8] = b"\xef\xbb\xbf";
-
 fn is_snapshot(head: &[u8]) -> bool {
-    let text = head.strip_prefix(BOM).unwrap_or(head).trim_ascii_start();
+    let text = unpack::without_bom(head).trim_ascii_start();
     let has = |key: &[u8]| memchr::memmem::find(text, key).is_some();
     text.starts_with(b"{") && has(b"\"snapshot\"") && has(b"\"meta\"")
 }
@@ -97,16 +97,21 @@ pub const DUMPS: Wanted = Wanted {
 pub struct Dump {
     format: Format,
     file: Bytes,
+    mapping: Option<Mapping>,
     process: Option<Process>,
     gaps: Vec<Gap>,
 }
 
 impl Dump {
     pub fn open(path: &Path, options: &Options) -> Result<Self, Error> {
-        let unpacked = unpack::open(path, &DUMPS)?;
+        Self::of(unpack::open(path, &DUMPS)?, path, options)
+    }
+
+    pub fn of(unpacked: Unpacked, path: &Path, options: &Options) -> Result<Self, Error> {
         let binaries = BinaryIndex::new(&options.binaries)?;
         let mut dump = Self::read(unpacked.bytes).map_err(|cause| Error::new(path, cause))?;
         dump.gaps.extend(unpacked.gap);
+        dump.mapping = Some(unpacked.mapping);
         if let Some(process) = &mut dump.process {
             process.binaries = Arc::new(binaries);
         }
@@ -128,6 +133,7 @@ impl Dump {
         Ok(Self {
             format,
             file,
+            mapping: None,
             process,
             gaps,
         })
@@ -150,8 +156,14 @@ impl Dump {
 
     /// The JSON text of a V8 heap snapshot, without any byte order mark.
     pub fn snapshot(&self) -> Option<&[u8]> {
-        (self.format == Format::V8HeapSnapshot)
-            .then(|| self.file.strip_prefix(BOM).unwrap_or(&self.file))
+        (self.format == Format::V8HeapSnapshot).then(|| unpack::without_bom(&self.file))
+    }
+
+    /// Lets the system take back the memory behind `part` of [`Self::bytes`]. It can still be read.
+    pub fn release(&self, part: &[u8]) {
+        if let Some(mapping) = &self.mapping {
+            mapping.release(part);
+        }
     }
 
     /// What is wrong with the file itself.

@@ -101,6 +101,8 @@ pub struct Thread {
     pub cpu_time: Option<CpuTime>,
     /// Seconds since 1970.
     pub started_at: Option<i64>,
+    /// The number of the system call that it is in. Only x64 ELF cores record it.
+    pub system_call: Option<u64>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

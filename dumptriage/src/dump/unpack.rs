@@ -7,6 +7,7 @@ use std::path::Path;
 use bytes::Bytes;
 use zip::ZipArchive;
 
+use super::mapping::Mapping;
 use super::{limits, unreadable};
 use crate::Error;
 use crate::error::Cause;
@@ -55,20 +56,34 @@ impl Wanted {
     }
 }
 
+/// Text without its UTF-8 byte order mark.
+pub fn without_bom(text: &[u8]) -> &[u8] {
+    text.strip_prefix(b"\xef\xbb\xbf").unwrap_or(text)
+}
+
 pub struct Unpacked {
     pub bytes: Bytes,
     /// Set where a compressed stream broke off; `bytes` is then what came before.
     pub gap: Option<Gap>,
+    pub(super) mapping: Mapping,
+}
+
+impl Unpacked {
+    fn of(file: &File, gap: Option<Gap>) -> Result<Self, Cause> {
+        let mapping = Mapping::of(file)?;
+        Ok(Self {
+            bytes: mapping.bytes(),
+            gap,
+            mapping,
+        })
+    }
 }
 
 /// Maps the file, or its unpacked content. That goes to a temporary file with no name,
 /// which the operating system removes however this process ends.
 pub fn open(path: &Path, wanted: &Wanted) -> Result<Unpacked, Error> {
     with_content(path, wanted, |content, plain_file| match plain_file {
-        Some(file) => Ok(Unpacked {
-            bytes: map(file)?,
-            gap: None,
-        }),
+        Some(file) => Unpacked::of(file, None),
         None => spool(content),
     })
     .map_err(|cause| Error::new(path, cause))
@@ -88,7 +103,10 @@ pub(crate) fn with_content<T>(
     let mut content = Content::of(Box::new(&file))?;
     let plain = metadata.is_file() && content.layers == 0;
     if plain && content.head.starts_with(b"PK\x03\x04") {
-        let mut archive = ZipArchive::new(BufReader::new(&file)).map_err(zip_error)?;
+        let mut archive = match ZipArchive::new(BufReader::new(&file)) {
+            Ok(archive) => archive,
+            Err(error) => return salvage_zip(&file, wanted, consume, zip_error(error)),
+        };
         let index = only_wanted_entry(&mut archive, wanted)?;
         let entry = archive.by_index(index).map_err(zip_error)?;
         let size = entry.size();
@@ -195,6 +213,25 @@ fn zip_error(error: zip::result::ZipError) -> Cause {
     }
 }
 
+/// An archive that was cut short has lost its directory, but its entries can still be read in turn.
+fn salvage_zip<T>(
+    file: &File,
+    wanted: &Wanted,
+    consume: impl FnOnce(Content, Option<&File>) -> Result<T, Cause>,
+    otherwise: Cause,
+) -> Result<T, Cause> {
+    let mut stream = BufReader::new(file);
+    stream.rewind()?;
+    while let Ok(Some(entry)) = zip::read::read_zipfile_from_stream(&mut stream) {
+        if let Ok(content) = Content::of(Box::new(entry))
+            && (wanted.accepts)(&content.head)
+        {
+            return consume(content, None);
+        }
+    }
+    Err(otherwise)
+}
+
 fn only_wanted_entry(
     archive: &mut ZipArchive<impl Read + Seek>,
     wanted: &Wanted,
@@ -237,10 +274,7 @@ fn spool(content: Content) -> Result<Unpacked, Cause> {
         let why = format!("unpacking failed after {} ({error})", units::size(len));
         unreadable("The compressed file", why)
     });
-    Ok(Unpacked {
-        bytes: map(&file)?,
-        gap,
-    })
+    Unpacked::of(&file, gap)
 }
 
 /// Seeks over long stretches of zeros, which are most of a typical dump.
@@ -254,12 +288,4 @@ fn write_sparsely(file: &mut File, block: &[u8]) -> io::Result<()> {
         }
     }
     Ok(())
-}
-
-pub(crate) fn map(file: &File) -> io::Result<Bytes> {
-    // SAFETY: the mapping is only read, and all of it is treated as untrusted. Another program
-    // that shrinks the file can still end this process, which is why `scan` uses child processes.
-    #[allow(unsafe_code)]
-    let mapping = unsafe { memmap2::Mmap::map(file) }?;
-    Ok(Bytes::from_owner(mapping))
 }

@@ -111,10 +111,12 @@ fn thread(note: &[u8], arch: Arch) -> Option<Thread> {
         Arch::Arm => Registers::gather(arch, 15, 0..15, word),
         _ => None,
     };
+    const ORIG_RAX: usize = 15;
     const FS_BASE: usize = 21;
     Some(Thread {
         id: note.u32_at(pid)?.into(),
         registers,
+        system_call: word(ORIG_RAX).filter(|&call| arch == Arch::X64 && call.cast_signed() >= 0),
         thread_block: word(FS_BASE).filter(|&base| arch == Arch::X64 && base != 0),
         cpu_time: time(0)
             .zip(time(2))

@@ -54,6 +54,7 @@ pub(super) fn read(streams: &Streams, process: &Process) -> Result<Vec<Thread>, 
             registers,
             stack: whole.or((!saved.is_empty()).then_some(saved)),
             thread_block: teb,
+            system_call: None,
             cpu_time: info.map(|info| CpuTime {
                 user: ticks(info.user_time),
                 kernel: ticks(info.kernel_time),
