@@ -11,7 +11,9 @@ use crate::progress::Task;
 pub(crate) struct Barrier {
     pub from: NodeSet,
     pub to: NodeSet,
-    /// Indexes into the graph's roots.
+    /// No reference out of these is followed.
+pub dead_ends: NodeSet,
+/// Indexes into the graph's roots.
     pub roots: NodeSet,
 }
 
@@ -20,6 +22,7 @@ impl Barrier {
         Self {
             from: NodeSet::new(graph.len()),
             to: NodeSet::new(graph.len()),
+dead_ends: NodeSet::new(graph.len()),
             roots: NodeSet::new(graph.roots().len()),
         }
     }
@@ -122,8 +125,8 @@ impl Barrier {
     #[inline]
     fn targets(&self, graph: &Graph, node: Node) -> impl Iterator<Item = Node> {
         let barred = self.from.contains(node);
-        let targets = graph.targets(node).iter().copied();
-        targets.filter(move |&target| !(barred && self.to.contains(target)))
+        let targets = if self.dead_ends.contains(node) { &[] } else { graph.targets(node) };
+        targets.iter().copied().filter(move |&target| !(barred && self.to.contains(target)))
     }
 
     fn flood(&self, graph: &Graph, start: Node, seen: &mut NodeSet) -> bool {

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::{Graph, Node, Root, TypeId};
 use crate::Session;
 use crate::fact::Unavailable;
+use crate::units::Address;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -16,6 +17,16 @@ pub enum HeapKind {
     Clr,
     V8,
     Malloc,
+}
+
+impl HeapKind {
+    /// An object's address as its runtime's own tools write it: V8's are ids, as in DevTools.
+    pub fn spell(self, address: Address) -> String {
+        match self {
+            Self::V8 => format!("@{}", address.0),
+            Self::Clr | Self::Malloc => address.to_string(),
+        }
+    }
 }
 
 /// Where in one object the reference to another is stored.
@@ -106,8 +117,14 @@ pub trait Source: Sync {
         None
     }
 
+    /// Whether the node only repeats references that its owner has too, so that a path through it
+    /// shows no other holder.
+    fn repeats_its_owner(&self, _node: Node) -> bool {
+        false
+    }
+
     /// Overrides the rule that only the fields of application types name holders.
-    fn naming(&self, _from: Node, _edge: &Edge) -> Option<Naming> {
+    fn naming(&self, _from: Node, _edge: &Edge, _to: Node) -> Option<Naming> {
         None
     }
 
@@ -177,6 +194,6 @@ impl Session {
     /// The graph of the managed heap, of the V8 heap or, with neither, of the malloc heap.
     #[doc(hidden)]
     pub fn heap_graph(&self) -> Result<HeapGraph<'_>, Unavailable> {
-        Err(Unavailable::absent("the dump has no heap that can be read"))
+        crate::v8::object_graph(self)
     }
 }

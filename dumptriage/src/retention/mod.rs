@@ -1,9 +1,18 @@
 //! Who holds the memory: paths from roots, merged and named in the application's terms.
 
 mod accumulation;
+mod dominator_tree;
 mod merge;
+mod object_paths;
 mod path;
+mod retained;
 mod runs;
+mod type_paths;
 
 pub use accumulation::{Accumulation, CoHolder, ItemType, Pile};
+pub(crate) use accumulation::{Measures, Recipe};
+pub use dominator_tree::TreeRow;
+pub use object_paths::{ObjectPath, ObjectPaths};
 pub use path::{Holder, Path, RootView, Step};
+pub use retained::{ObjectRow, PileRow, Retained, RetainedByObject, TypeRow};
+pub use type_paths::{TypePath, TypePaths};

@@ -5,11 +5,14 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::runs::{label, linked_types, stable_label};
+use super::runs::{extent, label, linked_types, stable_label};
 use crate::Session;
 use crate::fact::Unavailable;
 use crate::graph::{Edge, HeapGraph, Naming, Node, Root, RootKind, RootPaths};
 use crate::units::{self, Address};
+
+/// From this many like objects on, they are a collection's items and not parts of the program.
+pub(super) const MANY: u64 = 32;
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct RootView {
@@ -79,7 +82,7 @@ impl Step {
                 .as_ref()
                 .map(|(_, edge)| stable_label(edge))
                 .unwrap_or_default(),
-            naming: edge.map_or(Naming::Nothing, |(from, edge)| naming(heap, from, &edge)),
+            naming: edge.map_or(Naming::Nothing, |(from, edge)| naming(heap, from, &edge, node)),
         }
     }
 
@@ -96,8 +99,8 @@ impl Step {
     }
 }
 
-fn naming(heap: &HeapGraph, from: Node, edge: &Edge) -> Naming {
-    heap.source.naming(from, edge).unwrap_or_else(|| {
+fn naming(heap: &HeapGraph, from: Node, edge: &Edge, to: Node) -> Naming {
+    heap.source.naming(from, edge, to).unwrap_or_else(|| {
         let label = stable_label(edge);
         let is_field = !matches!(edge, Edge::Internal(_)) && !label.starts_with('[');
         if is_field && heap.source.is_application_type(heap.graph.type_of(from)) {
@@ -131,17 +134,11 @@ impl Path {
         let mut at = 0;
         while let Some(&node) = nodes.get(at) {
             let mut step = Step::new(heap, at.checked_sub(1).map(|before| nodes[before]), node);
-            let type_id = heap.graph.type_of(node);
             // The last node is the one asked about, so it keeps a step of its own.
             let ahead = &nodes[at..nodes.len() - 1];
             if let Some(types) = linked_types(heap, ahead) {
-                let run = ahead
-                    .iter()
-                    .map(|&node| heap.graph.type_of(node))
-                    .take_while(|id| types.contains(id));
-                let instances = (at..).zip(run).filter(|&(_, id)| id == type_id);
-                (step.count, at) =
-                    instances.fold((0, at), |(count, _), (last, _)| (count + 1, last));
+let (count, last) = extent(heap.graph, ahead, &types);
+(step.count, at) = (count, at + last);
                 step.linked = true;
             }
             // A link within a structure does not say who holds the structure.
@@ -159,50 +156,36 @@ impl Path {
         }
     }
 
-    /// Who holds the last step.
+    /// Who holds the last step or, where the path fans out into many objects, who holds those.
     pub fn holder(&self) -> Holder {
+        let fan = self.steps.iter().position(|step| step.count >= MANY);
+        let steps = fan.map_or(&self.steps[..], |fan| &self.steps[..=fan]);
         let mut name = self.root.application.then(|| self.root.name.clone());
-        let mut adjacent = true;
-        for step in &self.steps[1..] {
-            match (&step.naming, &mut name) {
-                (Naming::Starts(start), name) => (*name, adjacent) = (Some(start.clone()), true),
-                (Naming::Extends(more), Some(name)) if adjacent => name.push_str(more),
-                (_, Some(name)) if adjacent && step.is_element() && self.extends_later(step) => {
-                    name.push_str("[]")
+        // What lies between the name so far and this step, if the name can still be extended.
+        let mut between = Some(String::new());
+        for step in &steps[1..] {
+            between = match (&step.naming, between) {
+                (Naming::Starts(start), _) => {
+                    name = Some(start.clone());
+                    Some(String::new())
                 }
-                _ => adjacent = false,
-            }
+                (Naming::Extends(more), Some(between)) => {
+                    name = name.map(|name| name + &between + more);
+                    Some(String::new())
+                }
+                (_, Some(between)) if step.is_element() => Some(between + "[]"),
+                _ => None,
+            };
         }
-        Holder {
-            application: name.is_some(),
-            name: name.unwrap_or_else(|| self.library_holder()),
-        }
+        Holder { application: name.is_some(), name: name.unwrap_or_else(|| self.library_holder(steps)) }
     }
 
-    fn extends_later(&self, step: &Step) -> bool {
-        let mut after = self
-            .steps
-            .iter()
-            .skip_while(|other| !std::ptr::eq(*other, step))
-            .skip(1);
-        after
-            .next()
-            .is_some_and(|next| matches!(next.naming, Naming::Extends(_)))
-    }
-
-    /// The static field, else the last field that is not the inside of a collection, else the root.
-    fn library_holder(&self) -> String {
-        let fields = self
-            .steps
-            .windows(2)
-            .rev()
-            .filter(|pair| pair[1].stable_edge.starts_with('.'));
-        let mut fields =
-            fields.filter(|pair| !pair[0].type_name.starts_with("System.Collections."));
-        match fields.next() {
-            Some(pair) if !self.root.is_field() || self.steps.len() > 6 => {
-                format!("{}{}", pair[0].type_name, pair[1].stable_edge)
-            }
+    /// A static field close by, else the last field that is not the inside of a collection, else the root.
+    fn library_holder(&self, steps: &[Step]) -> String {
+        const CLOSE: usize = 4;
+        let is_field = |pair: &&[Step]| pair[1].stable_edge.starts_with('.') && !pair[0].type_name.starts_with("System.Collections.");
+        match steps.windows(2).rfind(is_field) {
+            Some(pair) if !self.root.is_field() || steps.len() > CLOSE => format!("{}{}", pair[0].type_name, pair[1].stable_edge),
             _ => self.root.name.clone(),
         }
     }

@@ -11,15 +11,14 @@ use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::merge::{Group, Merged, Rooted};
-use super::path::{Holder, Path};
+use super::path::{Holder, MANY, Path};
 use crate::Session;
 use crate::fact::{Fact, Unavailable};
 use crate::graph::{Barrier, Graph, HeapGraph, Liveness, Node, NodeSet, TypeId};
 
 /// Paths with less than one part in this many of the live bytes are not followed.
 const PARTS: u64 = 2000;
-/// From this many like objects on, they are a collection's items and not parts of the program.
-const MANY: u64 = 32;
+
 
 /// The piles of a heap. No object is in two of them.
 pub struct Accumulation {

@@ -1,0 +1,156 @@
+//! The ways in which roots reach one object.
+
+use std::cmp::Reverse;
+
+use itertools::Itertools;
+use rustc_hash::FxHashSet;
+use serde::Serialize;
+
+use super::path::{Holder, Path};
+use crate::Session;
+use crate::fact::Unavailable;
+use crate::graph::{Graph, HeapGraph, HeapKind, NONE, Node, NodeSet, Referrers, Root, RootKind, RootPaths, TypeId};
+use crate::units::Address;
+
+/// The most paths of different shapes that are gathered.
+const MAX_PATHS: usize = 200;
+/// The most objects that are stepped through to gather them.
+const MAX_STEPS: usize = 1 << 24;
+/// Paths through other referrers are looked for at this many of the last objects on the first path.
+const LAST_JOINS: usize = 8;
+
+#[derive(Serialize)]
+pub struct ObjectPaths {
+    pub heap: HeapKind,
+    pub address: Address,
+    #[serde(rename = "type")]
+    pub type_name: String,
+    pub bytes: u64,
+    pub live: bool,
+    /// The preferred one first, then those that share least with it. No two have the same shape.
+    pub paths: Vec<ObjectPath>,
+}
+
+#[derive(Serialize)]
+pub struct ObjectPath {
+    pub holder: Holder,
+    #[serde(flatten)]
+    pub path: Path,
+}
+
+impl ObjectPaths {
+    pub fn of(session: &Session, node: Node) -> Result<Self, Unavailable> {
+        let heap = session.heap_graph()?;
+        let preferred: &RootPaths = session.get()?;
+        let mut ways = Ways { heap: &heap, found: Vec::new(), shapes: FxHashSet::default(), steps: 0 };
+        if let Some((root, first)) = preferred.nodes_to(node) {
+            let referrers: &Referrers = session.get()?;
+            ways.add(root, first.clone());
+            ways.through_other_referrers(&first, preferred, referrers);
+            ways.through_other_roots(node, referrers);
+            ways.found[1..].sort_by_cached_key(|(root, nodes)| {
+                let shared = nodes.iter().rev().zip(first.iter().rev()).take_while(|(a, b)| a == b);
+                (shared.count(), root.kind, nodes.len())
+            });
+        }
+        let paths = ways.found.iter().map(|(root, nodes)| Path::along(&heap, root, nodes));
+        Ok(Self {
+            heap: heap.source.kind(),
+            address: Address(heap.source.address(node)),
+            type_name: heap.type_name_of(node),
+            bytes: heap.graph.size(node),
+            live: !ways.found.is_empty(),
+            paths: paths.map(|path| ObjectPath { holder: path.holder(), path }).collect(),
+        })
+    }
+}
+
+struct Ways<'a> {
+    heap: &'a HeapGraph<'a>,
+    found: Vec<(Root, Vec<Node>)>,
+    /// The root's name and the types along each path, with the object that it last goes through.
+    shapes: FxHashSet<(String, Vec<TypeId>, Option<Node>)>,
+    steps: usize,
+}
+
+impl Ways<'_> {
+    fn is_full(&self) -> bool {
+        self.found.len() >= MAX_PATHS || self.steps >= MAX_STEPS
+    }
+
+    fn add(&mut self, root: Root, nodes: Vec<Node>) {
+        let graph = self.heap.graph;
+        let on_the_way = &nodes[..nodes.len() - 1];
+        if !self.found.is_empty() && on_the_way.iter().any(|&node| self.heap.source.repeats_its_owner(node)) {
+            return;
+        }
+        let types = nodes.iter().map(|&node| graph.type_of(node)).dedup().collect();
+        // Two arrays that share an item differ in nothing else, but a thousand handles are one way.
+        let last = on_the_way.last().copied().filter(|_| self.found.len() < 4);
+        if self.shapes.insert((self.heap.source.root_name(&root), types, last)) {
+            self.found.push((root, nodes));
+        }
+    }
+
+    fn through_other_referrers(&mut self, first: &[Node], preferred: &RootPaths, referrers: &Referrers) {
+        let graph = self.heap.graph;
+        let statics = static_targets(graph);
+        for join in (0..first.len()).rev().take(LAST_JOINS).filter(|&join| !statics.contains(first[join])) {
+            let rest = &first[join..];
+            let others = referrers.to(rest[0]).iter().dedup().filter(|&other| first[..join].last() != Some(other));
+            for &other in others.take(MAX_PATHS) {
+                let Some((root, mut nodes)) = preferred.nodes_to(other) else { continue };
+                self.steps += nodes.len();
+                if !nodes.iter().any(|node| rest.contains(node)) {
+                    nodes.extend(rest);
+                    self.add(root, nodes);
+                }
+                if self.is_full() {
+                    return;
+                }
+            }
+        }
+    }
+
+    /// Adds the shortest path from each root that reaches `target` other than through a static.
+    fn through_other_roots(&mut self, target: Node, referrers: &Referrers) {
+        let graph = self.heap.graph;
+        let statics = static_targets(graph);
+        let mut next = vec![NONE; graph.len()];
+        next[target as usize] = target;
+        let mut queue = std::collections::VecDeque::from([target]);
+        while let Some(node) = queue.pop_front() {
+            // Whatever else leads to a static's object, the runtime's own storage does.
+            for &referrer in referrers.to(node).iter().filter(|_| !statics.contains(node)) {
+                if next[referrer as usize] == NONE {
+                    next[referrer as usize] = node;
+                    queue.push_back(referrer);
+                }
+            }
+        }
+        let mut candidates = Vec::new();
+        for root in graph.roots().iter().filter(|root| next[root.node as usize] != NONE) {
+            let onward = |&node: &Node| (node != target).then(|| next[node as usize]);
+            let nodes = std::iter::successors(Some(root.node), onward).collect_vec();
+            self.steps += nodes.len();
+            candidates.push((*root, nodes));
+            if self.steps >= MAX_STEPS {
+                break;
+            }
+        }
+        // A scanned pointer into the middle of another path adds nothing.
+        candidates.sort_by_key(|(root, nodes)| (root.kind.is_conservative(), Reverse(nodes.len() * usize::from(root.kind.is_conservative()))));
+        let mut covered = NodeSet::of(graph.len(), self.found.iter().flat_map(|(_, nodes)| nodes).copied());
+        for (root, nodes) in candidates {
+            if self.found.len() < MAX_PATHS && (!root.kind.is_conservative() || root.node == target || !covered.contains(root.node)) {
+                nodes.iter().for_each(|&node| _ = covered.insert(node));
+                self.add(root, nodes);
+            }
+        }
+    }
+}
+
+fn static_targets(graph: &Graph) -> NodeSet {
+    let statics = graph.roots().iter().take_while(|root| root.kind <= RootKind::ThreadStatic);
+    NodeSet::of(graph.len(), statics.map(|root| root.node))
+}
