@@ -19,10 +19,9 @@ use crate::gap::Gap;
 use crate::progress::Task;
 use crate::units::{Address, counted, size};
 
-/// Libraries that take malloc's place, by how their file names begin.
+/// Libraries that take malloc's place, by part of their path.
 const OTHER_ALLOCATORS: [(&str, &str); 10] = [
-    ("ld-musl", "musl"),
-    ("libc.musl", "musl"),
+    ("ld-musl", "musl"), ("-linux-musl/", "musl"),
     ("libjemalloc", "jemalloc"),
     ("libtcmalloc", "tcmalloc"),
     ("libmimalloc", "mimalloc"),
@@ -83,7 +82,7 @@ impl Fact for MallocHeap {
         let other_allocator = process.modules.iter().find_map(|module| {
             let known = OTHER_ALLOCATORS
                 .iter()
-                .find(|(file, _)| module.file_name().starts_with(file));
+                .find(|(file, _)| module.path.contains(file));
             Some(known?.1)
         });
         let reader = process.reader();
@@ -258,9 +257,8 @@ impl Survey<'_> {
 
     fn bad_header(&self, skipped: &Range<u64>, blocks: &[Block], arena: &ArenaState) -> Corruption {
         let chunk = Address(skipped.start);
-        let before = blocks
-            .last()
-            .filter(|block| block.address - self.layout.header() + block.size() == chunk.0);
+        let earlier = &blocks[..blocks.partition_point(|block| block.address < chunk.0)];
+        let before = earlier.last().filter(|block| block.address - self.layout.header() + block.size() == chunk.0);
         let suspect = before.map_or(String::new(), |block| {
             format!(
                 ", right after the {}-byte block at {}",

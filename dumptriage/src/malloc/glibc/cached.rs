@@ -14,6 +14,8 @@ use crate::malloc::Block;
 const STATIC_TLS_BYTES: u64 = 1 << 20;
 /// A longer list is followed in a thread's own tcache, but is not taken as proof of one.
 const PROVABLE_LIST: usize = 64;
+/// A tcache in its usual place is still one with this many lists corrupt.
+const BROKEN_BINS: usize = 4;
 
 /// The chunks to take out of the blocks, by index: those on a list, and the tcaches themselves.
 pub struct Cached {
@@ -140,11 +142,11 @@ impl Lists<'_> {
         })
     }
 
-    /// How many chunks the block holds if it reads as a tcache whose counters match its lists.
-    fn proved_length(&self, address: u64, shape: TcacheShape) -> Option<usize> {
-        let mut total = 0;
+    /// For each bin of a block that is read as a tcache, its length if its counter agrees.
+    fn bin_lengths(&self, index: usize, shape: TcacheShape) -> impl Iterator<Item = Option<usize>> {
+        let address = self.blocks[index].address;
         let mut capacity = None;
-        for (bin, list) in (0..TCACHE_SMALL_BINS).zip(self.of_tcache(address, shape)) {
+        (0..TCACHE_SMALL_BINS).zip(self.of_tcache(address, shape)).map(move |(bin, list)| {
             let mut length = 0;
             self.follow(list, |_| {
                 length += 1;
@@ -159,9 +161,8 @@ impl Lists<'_> {
                 true => *capacity.get_or_insert(counter + length) == counter + length,
                 false => counter == length,
             };
-            total += agrees.then_some(length)?;
-        }
-        Some(total)
+            agrees.then_some(length)
+        })
     }
 
     /// The blocks that are a thread's tcache. An empty one looks like any zeroed block of its
@@ -174,18 +175,18 @@ impl Lists<'_> {
     ) -> Vec<(usize, TcacheShape)> {
         let shaped =
             |index: usize| Some((index, self.layout.tcache_in(self.blocks[index].size())?));
-        let length =
-            |&(index, shape): &(usize, _)| self.proved_length(self.blocks[index].address, shape);
+        let is_proved = |&(index, shape): &(usize, _)| self.bin_lengths(index, shape).sum::<Option<usize>>() > Some(0);
+        let is_plausible = |&(index, shape): &(usize, _)| self.bin_lengths(index, shape).filter(Option::is_none).count() <= BROKEN_BINS;
         // A thread makes its tcache before anything else, so it comes first in a new arena.
         let first_in = |heap: &Heap| {
             let oldest = heap.arena == 0 || heap.extent.contains(&arenas[heap.arena].address);
             let index = self.block_at(heap.chunks.start.wrapping_add(self.layout.header()))?;
-            shaped(index).filter(|tcache| oldest && length(tcache).is_some())
+            shaped(index).filter(|tcache| oldest && is_plausible(tcache))
         };
         let mut found: Vec<_> = (0..self.blocks.len())
             .filter(|&index| self.blocks[index].size() > 256)
             .filter_map(shaped)
-            .filter(|tcache| length(tcache) > Some(0))
+            .filter(is_proved)
             .chain(heaps.iter().filter_map(first_in))
             .sorted_by_key(|&(index, _)| index)
             .collect();

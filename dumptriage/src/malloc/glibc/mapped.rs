@@ -64,18 +64,10 @@ fn mapping_at(reader: &Reader, layout: &Layout, page: u64, limit: u64) -> Option
     let first = layout.first_chunk(page) - page;
     let outer = chunk_at(first)?;
     // memalign writes a second header further in and leaves the first behind.
-    let aligned = (5..u64::BITS)
-        .map(|bits| 1u64 << bits)
-        .find_map(|alignment| {
-            let data = outer.block.address.checked_next_multiple_of(alignment)?;
-            let lead = data - outer.block.address;
-            let lead = if lead < layout.min_chunk() {
-                lead + alignment
-            } else {
-                lead
-            };
-            (lead < outer.block.size()).then(|| chunk_at(first + lead))?
-        });
+    // realloc may then move the mapping, so a large alignment says only that it is a page's.
+    let within_page = (5..PAGE.ilog2()).map(|bits| 1 << bits);
+    let offsets = within_page.chain((PAGE..outer.block.size()).step_by(PAGE as usize));
+    let aligned = offsets.map(|data| data - layout.header()).find_map(chunk_at);
     Some(aligned.unwrap_or(outer))
 }
 
