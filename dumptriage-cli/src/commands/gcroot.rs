@@ -30,22 +30,30 @@ pub fn run(args: &Args, session: &Session, out: &mut Output) -> Result<(), Failu
         let total = found.paths.len();
         found.paths.truncate(out.limit(3));
         let is_partial = session.gaps().iter().any(|gap| gap.damage);
-        return Ok(out.emit(&found, |out, found| object_paths(out, found, total, is_partial))?);
+        return Ok(out.emit(&found, |out, found| {
+            object_paths(out, found, total, is_partial)
+        })?);
     }
     let name = args.type_name.as_deref().unwrap_or_default();
     let mut found = TypePaths::of(&heap, &heap.types_named(name));
     if found.types.is_empty() {
-        return Err(Failure::Usage(format!("no object has a type named `{name}`; `dumpheap --stat` lists the types")));
+        return Err(Failure::Usage(format!(
+            "no object has a type named `{name}`; `dumpheap --stat` lists the types"
+        )));
     }
     let total = found.paths.len();
-    found.paths.truncate(out.limit(if out.json { total } else { main_paths(&found) }));
+    found
+        .paths
+        .truncate(out.limit(if out.json { total } else { main_paths(&found) }));
     Ok(out.emit(&found, |out, found| type_paths(out, found, total))?)
 }
 
 pub(super) fn node_at(heap: &HeapGraph, address: Address) -> Result<Node, Failure> {
     heap.source.node_at(address.0).ok_or_else(|| {
         let address = heap.source.kind().spell(address);
-        Failure::Usage(format!("there is no object at {address}; `dumpheap --type NAME` lists objects"))
+        Failure::Usage(format!(
+            "there is no object at {address}; `dumpheap --type NAME` lists objects"
+        ))
     })
 }
 
@@ -68,20 +76,49 @@ fn root_line(root: &RootView, roots: u64) -> String {
     if let Some(detail) = &root.detail {
         line += &format!(", {}{detail}", if roots > 1 { "such as " } else { "" });
     }
-    if root.possible { line + " (possible root)" } else { line }
+    if root.possible {
+        line + " (possible root)"
+    } else {
+        line
+    }
 }
 
 /// Prints `step` after `lead`, with its address if it is one object.
 fn step_line(out: &mut Output, heap: HeapKind, lead: &str, step: &Step) -> io::Result<()> {
-    let edge = step.edge.as_ref().map_or("-> ".to_owned(), |edge| format!("{edge} -> "));
-    let address = if step.count == 1 || step.linked { format!("  {}", heap.spell(step.address)) } else { String::new() };
-    let used = lead.chars().count() + edge.chars().count() + address.len() + several(step.count, step.linked, "").len();
+    let edge = step
+        .edge
+        .as_ref()
+        .map_or("-> ".to_owned(), |edge| format!("{edge} -> "));
+    let address = if step.count == 1 || step.linked {
+        format!("  {}", heap.spell(step.address))
+    } else {
+        String::new()
+    };
+    let used = lead.chars().count()
+        + edge.chars().count()
+        + address.len()
+        + several(step.count, step.linked, "").len();
     let title = several(step.count, step.linked, &out.fit(&step.title(), used));
-    out.spans(&[(Tone::Plain, lead), (Tone::Plain, &edge), (Tone::Plain, &title), (Tone::Dim, &address)])
+    out.spans(&[
+        (Tone::Plain, lead),
+        (Tone::Plain, &edge),
+        (Tone::Plain, &title),
+        (Tone::Dim, &address),
+    ])
 }
 
-fn object_paths(out: &mut Output, found: &ObjectPaths, total: usize, is_partial: bool) -> io::Result<()> {
-    out.heading(format_args!("{} {}, {}", found.heap.spell(found.address), found.type_name, size(found.bytes)))?;
+fn object_paths(
+    out: &mut Output,
+    found: &ObjectPaths,
+    total: usize,
+    is_partial: bool,
+) -> io::Result<()> {
+    out.heading(format_args!(
+        "{} {}, {}",
+        found.heap.spell(found.address),
+        found.type_name,
+        size(found.bytes)
+    ))?;
     if !found.live {
         return out.paragraph(match found.heap {
             _ if is_partial => "No root that could be read reaches it. Part of the dump is missing, so it may still be live.",
@@ -115,37 +152,66 @@ fn type_paths(out: &mut Output, found: &TypePaths, total: usize) -> io::Result<(
         [name] => name.clone(),
         names => format!("objects of {} types, such as {}", names.len(), names[0]),
     };
-    out.heading(format_args!("{} live and {} dead {what}", count(found.live), count(found.dead)))?;
+    out.heading(format_args!(
+        "{} live and {} dead {what}",
+        count(found.live),
+        count(found.dead)
+    ))?;
     let paths: Vec<&TypePath> = found.paths.iter().collect();
     for tree in grouped(&paths, |a, b| {
-let alike = !a.also && !b.also && a.path.root.name == b.path.root.name;
-alike && a.holder == b.holder
-}) {
+        let alike = !a.also && !b.also && a.path.root.name == b.path.root.name;
+        alike && a.holder == b.holder
+    }) {
         let (first, instances) = (tree[0], tree.iter().map(|way| way.instances).sum());
-        let lead = format!("{} {}held by ", count(instances), if first.also { "also " } else { "" });
-        
+        let lead = format!(
+            "{} {}held by ",
+            count(instances),
+            if first.also { "also " } else { "" }
+        );
+
         out.spans(&[(Tone::Plain, &lead), (Tone::Strong, &first.holder.name)])?;
-        out.line(format_args!("  {}", root_line(&first.path.root, first.path.steps[0].count)))?;
+        out.line(format_args!(
+            "  {}",
+            root_line(&first.path.root, first.path.steps[0].count)
+        ))?;
         branches(out, found.heap, &tree, 0, "  ")?;
     }
     out.more(found.paths.len(), total)?;
     if found.unlisted > 0 {
-        out.line(format_args!("{} on rarer paths", counted(found.unlisted, "live instance")))?;
+        out.line(format_args!(
+            "{} on rarer paths",
+            counted(found.unlisted, "live instance")
+        ))?;
     }
     Ok(())
 }
 
 /// Prints the steps from `depth` on, once for all of `paths` that share them.
-fn branches(out: &mut Output, heap: HeapKind, paths: &[&TypePath], depth: usize, indent: &str) -> io::Result<()> {
-    let deeper: Vec<&TypePath> = paths.iter().copied().filter(|way| way.path.steps.len() > depth).collect();
-    let groups = grouped(&deeper, |a, b| a.path.steps[depth].node == b.path.steps[depth].node);
+fn branches(
+    out: &mut Output,
+    heap: HeapKind,
+    paths: &[&TypePath],
+    depth: usize,
+    indent: &str,
+) -> io::Result<()> {
+    let deeper: Vec<&TypePath> = paths
+        .iter()
+        .copied()
+        .filter(|way| way.path.steps.len() > depth)
+        .collect();
+    let groups = grouped(&deeper, |a, b| {
+        a.path.steps[depth].node == b.path.steps[depth].node
+    });
     for (at, group) in groups.iter().enumerate() {
         let (lead, indent) = if groups.len() == 1 {
             (indent.to_owned(), indent.to_owned())
         } else {
             let instances = count(group.iter().map(|way| way.instances).sum());
             let bar = if at + 1 < groups.len() { "|" } else { " " };
-            (format!("{indent}+ {instances} through "), format!("{indent}{bar} "))
+            (
+                format!("{indent}+ {instances} through "),
+                format!("{indent}{bar} "),
+            )
         };
         step_line(out, heap, &lead, &group[0].path.steps[depth])?;
         branches(out, heap, group, depth + 1, &indent)?;
@@ -154,7 +220,10 @@ fn branches(out: &mut Output, heap: HeapKind, paths: &[&TypePath], depth: usize,
 }
 
 /// Groups like paths, in the order of their first appearance.
-fn grouped<'a>(paths: &[&'a TypePath], alike: impl Fn(&TypePath, &TypePath) -> bool) -> Vec<Vec<&'a TypePath>> {
+fn grouped<'a>(
+    paths: &[&'a TypePath],
+    alike: impl Fn(&TypePath, &TypePath) -> bool,
+) -> Vec<Vec<&'a TypePath>> {
     let mut groups: Vec<Vec<&TypePath>> = Vec::new();
     for &path in paths {
         match groups.iter_mut().find(|group| alike(group[0], path)) {

@@ -40,14 +40,22 @@ pub fn run(args: &Args, session: &Session, out: &mut Output) -> Result<(), Failu
         return Ok(out.emit(&found, |out, found| one_object(out, found, rows))?);
     }
     let mut found = Retained::of(session, objects)?;
-    let totals = [found.accumulation_points.len(), found.types.len(), found.tree.len()];
+    let totals = [
+        found.accumulation_points.len(),
+        found.types.len(),
+        found.tree.len(),
+    ];
     found.accumulation_points.truncate(out.limit(5));
     found.types.truncate(out.limit(12));
     found.tree.truncate(out.limit(20));
     Ok(out.emit(&found, |out, found| whole_heap(out, found, totals))?)
 }
 
-fn whole_heap(out: &mut Output, found: &Retained, [piles, types, rows]: [usize; 3]) -> io::Result<()> {
+fn whole_heap(
+    out: &mut Output,
+    found: &Retained,
+    [piles, types, rows]: [usize; 3],
+) -> io::Result<()> {
     let (live, dead) = (found.live, found.dead);
     out.line(format_args!(
         "Live: {} in {}. Dead: {} in {}.",
@@ -58,16 +66,38 @@ fn whole_heap(out: &mut Output, found: &Retained, [piles, types, rows]: [usize; 
     ))?;
     out.blank()?;
     out.table(
-        [Right("Holds"), Right("Share"), Left("Accumulation point"), Left("Items")],
+        [
+            Right("Holds"),
+            Right("Share"),
+            Left("Accumulation point"),
+            Left("Items"),
+        ],
         found.accumulation_points.iter().map(|pile| {
-            [size(pile.bytes), percent(pile.bytes, live.bytes), pile.holder.name.clone(), several(pile.items, false, &pile.item_type)]
+            [
+                size(pile.bytes),
+                percent(pile.bytes, live.bytes),
+                pile.holder.name.clone(),
+                several(pile.items, false, &pile.item_type),
+            ]
         }),
     )?;
     out.more(found.accumulation_points.len(), piles)?;
     out.blank()?;
     out.table(
-        [Right("Retained"), Right("Own"), Right("Count"), Left("Type")],
-        found.types.iter().map(|row| [size(row.retained), size(row.bytes), count(row.count), row.name.clone()]),
+        [
+            Right("Retained"),
+            Right("Own"),
+            Right("Count"),
+            Left("Type"),
+        ],
+        found.types.iter().map(|row| {
+            [
+                size(row.retained),
+                size(row.bytes),
+                count(row.count),
+                row.name.clone(),
+            ]
+        }),
     )?;
     out.more(found.types.len(), types)?;
     objects(out, found.heap, "Largest object", &found.largest)?;
@@ -76,15 +106,31 @@ fn whole_heap(out: &mut Output, found: &Retained, [piles, types, rows]: [usize; 
 
 fn one_object(out: &mut Output, found: &RetainedByObject, rows: usize) -> io::Result<()> {
     let object = &found.object;
-    out.heading(format_args!("{} {}, {}", found.heap.spell(object.address), title(&object.type_name, &object.name), size(object.bytes)))?;
-    let alone = if found.live { format!("It retains {}", size(object.retained)) } else { "It is dead".to_owned() };
-    out.line(format_args!("{alone}, and reaches {} in {}.", size(found.reached.bytes), counted(found.reached.objects, "object")))?;
+    out.heading(format_args!(
+        "{} {}, {}",
+        found.heap.spell(object.address),
+        title(&object.type_name, &object.name),
+        size(object.bytes)
+    ))?;
+    let alone = if found.live {
+        format!("It retains {}", size(object.retained))
+    } else {
+        "It is dead".to_owned()
+    };
+    out.line(format_args!(
+        "{alone}, and reaches {} in {}.",
+        size(found.reached.bytes),
+        counted(found.reached.objects, "object")
+    ))?;
     objects(out, found.heap, "Dominated by", &found.dominators)?;
     tree(out, found.heap, &found.tree, rows)
 }
 
 fn title(type_name: &str, name: &Option<String>) -> String {
-    name.as_ref().map_or_else(|| type_name.to_owned(), |name| format!("{type_name} {name}"))
+    name.as_ref().map_or_else(
+        || type_name.to_owned(),
+        |name| format!("{type_name} {name}"),
+    )
 }
 
 fn objects(out: &mut Output, heap: HeapKind, heading: &str, rows: &[ObjectRow]) -> io::Result<()> {
@@ -93,8 +139,20 @@ fn objects(out: &mut Output, heap: HeapKind, heading: &str, rows: &[ObjectRow]) 
     }
     out.blank()?;
     out.table(
-        [Right("Retained"), Right("Own"), Right("Address"), Left(heading)],
-        rows.iter().map(|row| [size(row.retained), size(row.bytes), heap.spell(row.address), title(&row.type_name, &row.name)]),
+        [
+            Right("Retained"),
+            Right("Own"),
+            Right("Address"),
+            Left(heading),
+        ],
+        rows.iter().map(|row| {
+            [
+                size(row.retained),
+                size(row.bytes),
+                heap.spell(row.address),
+                title(&row.type_name, &row.name),
+            ]
+        }),
     )
 }
 
@@ -105,8 +163,15 @@ fn tree(out: &mut Output, heap: HeapKind, rows: &[TreeRow], total: usize) -> io:
     out.blank()?;
     let cells = |row: &TreeRow| {
         let what = several(row.count, row.linked, &title(&row.type_name, &row.name));
-        [size(row.retained), heap.spell(row.address), ". ".repeat(row.depth) + &what]
+        [
+            size(row.retained),
+            heap.spell(row.address),
+            ". ".repeat(row.depth) + &what,
+        ]
     };
-    out.table([Right("Retained"), Right("Address"), Left("Dominator tree")], rows.iter().map(cells))?;
+    out.table(
+        [Right("Retained"), Right("Address"), Left("Dominator tree")],
+        rows.iter().map(cells),
+    )?;
     out.more(rows.len(), total)
 }

@@ -1,1 +1,3 @@
-//! What grew between dumps, and who holds it.
+//! What changed between dumps of one program, and who holds what grew.
+
+pub(crate) const RULES: &[crate::rules::Rule] = &[];

@@ -12,8 +12,8 @@ pub(crate) struct Barrier {
     pub from: NodeSet,
     pub to: NodeSet,
     /// No reference out of these is followed.
-pub dead_ends: NodeSet,
-/// Indexes into the graph's roots.
+    pub dead_ends: NodeSet,
+    /// Indexes into the graph's roots.
     pub roots: NodeSet,
 }
 
@@ -22,7 +22,7 @@ impl Barrier {
         Self {
             from: NodeSet::new(graph.len()),
             to: NodeSet::new(graph.len()),
-dead_ends: NodeSet::new(graph.len()),
+            dead_ends: NodeSet::new(graph.len()),
             roots: NodeSet::new(graph.roots().len()),
         }
     }
@@ -125,8 +125,15 @@ impl Barrier {
     #[inline]
     fn targets(&self, graph: &Graph, node: Node) -> impl Iterator<Item = Node> {
         let barred = self.from.contains(node);
-        let targets = if self.dead_ends.contains(node) { &[] } else { graph.targets(node) };
-        targets.iter().copied().filter(move |&target| !(barred && self.to.contains(target)))
+        let targets = if self.dead_ends.contains(node) {
+            &[]
+        } else {
+            graph.targets(node)
+        };
+        targets
+            .iter()
+            .copied()
+            .filter(move |&target| !(barred && self.to.contains(target)))
     }
 
     fn flood(&self, graph: &Graph, start: Node, seen: &mut NodeSet) -> bool {

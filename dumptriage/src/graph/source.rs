@@ -194,6 +194,12 @@ impl Session {
     /// The graph of the managed heap, of the V8 heap or, with neither, of the malloc heap.
     #[doc(hidden)]
     pub fn heap_graph(&self) -> Result<HeapGraph<'_>, Unavailable> {
-        crate::v8::object_graph(self)
+        if self.dump().snapshot().is_some() {
+            crate::v8::object_graph(self)
+        } else if crate::malloc::is_managed(self) {
+            Err(Unavailable::absent("the dump has no heap that can be read"))
+        } else {
+            crate::malloc::block_graph(self)
+        }
     }
 }

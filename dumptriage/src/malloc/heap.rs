@@ -21,7 +21,8 @@ use crate::units::{Address, counted, size};
 
 /// Libraries that take malloc's place, by part of their path.
 const OTHER_ALLOCATORS: [(&str, &str); 10] = [
-    ("ld-musl", "musl"), ("-linux-musl/", "musl"),
+    ("ld-musl", "musl"),
+    ("-linux-musl/", "musl"),
     ("libjemalloc", "jemalloc"),
     ("libtcmalloc", "tcmalloc"),
     ("libmimalloc", "mimalloc"),
@@ -258,7 +259,9 @@ impl Survey<'_> {
     fn bad_header(&self, skipped: &Range<u64>, blocks: &[Block], arena: &ArenaState) -> Corruption {
         let chunk = Address(skipped.start);
         let earlier = &blocks[..blocks.partition_point(|block| block.address < chunk.0)];
-        let before = earlier.last().filter(|block| block.address - self.layout.header() + block.size() == chunk.0);
+        let before = earlier
+            .last()
+            .filter(|block| block.address - self.layout.header() + block.size() == chunk.0);
         let suspect = before.map_or(String::new(), |block| {
             format!(
                 ", right after the {}-byte block at {}",

@@ -154,10 +154,15 @@ fn allocated_stack(reader: &Reader, arch: Arch, thread: &Thread, sp: u64) -> Opt
 
 /// The part of each image's data that was made read-only after start-up, when it may have been given pointers.
 fn relocated_data(process: &Process) -> impl Iterator<Item = Range<u64>> {
-    process.regions.array_windows().filter_map(|[before, data]| {
-        let is_data = |region: &Region| region.backing == Backing::Image && !region.protection.execute;
-        (is_data(before) && is_data(data) && data.protection.write && before.end == data.start).then_some(before.start..before.end)
-    })
+    process
+        .regions
+        .array_windows()
+        .filter_map(|[before, data]| {
+            let is_data =
+                |region: &Region| region.backing == Backing::Image && !region.protection.execute;
+            (is_data(before) && is_data(data) && data.protection.write && before.end == data.start)
+                .then_some(before.start..before.end)
+        })
 }
 
 /// One root for each block and kind of root, however many words of that kind point at it.
@@ -195,7 +200,9 @@ pub fn find(process: &Process, scanner: &Scanner, threads: &ThreadAreas) -> Root
     let holes = dead
         .map(|area| area.range.clone())
         .chain(scanner.heap.understood.iter().cloned());
-    let once_writable = ranges::writable(&scanner.reader).into_iter().chain(relocated_data(process));
+    let once_writable = ranges::writable(&scanner.reader)
+        .into_iter()
+        .chain(relocated_data(process));
     let areas = ranges::without(&ranges::joined(once_writable), holes);
     let task = Task::start(
         "Finding roots",

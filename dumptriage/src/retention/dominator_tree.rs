@@ -72,10 +72,18 @@ struct Builder<'a> {
 pub(super) fn rows(heap: &HeapGraph, dominators: &Dominators, top: Option<Node>) -> Vec<TreeRow> {
     let whole = top.map_or(dominators.live_bytes(), |node| dominators.retained(node));
     let least = whole.div_ceil(PARTS).max(1);
-    let large = dominators.all_retained().filter(|&(_, retained)| (least..=whole).contains(&retained));
+    let large = dominators
+        .all_retained()
+        .filter(|&(_, retained)| (least..=whole).contains(&retained));
     let large = large.map(|(node, _)| (dominators.dominator(node).unwrap_or(NONE), node));
     let open = NodeSet::of(heap.graph.len(), top);
-    let mut builder = Builder { heap, dominators, least, large: large.sorted_unstable().collect(), open };
+    let mut builder = Builder {
+        heap,
+        dominators,
+        least,
+        large: large.sorted_unstable().collect(),
+        open,
+    };
     let top = top.unwrap_or(NONE);
     let branches = builder.branches(top, 0);
     let mut rows = Vec::new();
@@ -86,23 +94,45 @@ pub(super) fn rows(heap: &HeapGraph, dominators: &Dominators, top: Option<Node>)
 impl Builder<'_> {
     fn large_children(&self, node: Node) -> impl Iterator<Item = Node> + use<'_> {
         let from = self.large.partition_point(|pair| pair.0 < node);
-        self.large[from..].iter().take_while(move |pair| pair.0 == node).map(|pair| pair.1)
+        self.large[from..]
+            .iter()
+            .take_while(move |pair| pair.0 == node)
+            .map(|pair| pair.1)
     }
 
     fn branches(&mut self, parent: Node, depth: usize) -> Vec<Branch> {
         let graph = self.heap.graph;
-        let children = self.large_children(parent).filter(|_| depth < MAX_DEPTH).collect_vec();
+        let children = self
+            .large_children(parent)
+            .filter(|_| depth < MAX_DEPTH)
+            .collect_vec();
         let branch = |node| {
-            let down = || std::iter::successors(Some(node), |&node| self.large_children(node).exactly_one().ok());
+            let down = || {
+                std::iter::successors(Some(node), |&node| {
+                    self.large_children(node).exactly_one().ok()
+                })
+            };
             let types = repeating_types(graph, &down().take(super::runs::LOOKAHEAD).collect_vec());
             let (count, last) = types.as_ref().map_or((1, node), |types| {
-                let run = down().take_while(|&node| types.contains(&graph.type_of(node))).collect_vec();
+                let run = down()
+                    .take_while(|&node| types.contains(&graph.type_of(node)))
+                    .collect_vec();
                 let (count, last) = extent(graph, &run, types);
                 (count, run[last])
             });
             self.open.insert(last);
-            let (retained, children) = (self.dominators.retained(node), self.branches(last, depth + 1));
-            Branch { node, count, linked: types.is_some(), retained, last, children }
+            let (retained, children) = (
+                self.dominators.retained(node),
+                self.branches(last, depth + 1),
+            );
+            Branch {
+                node,
+                count,
+                linked: types.is_some(),
+                retained,
+                last,
+                children,
+            }
         };
         children.into_iter().map(branch).collect()
     }
@@ -115,21 +145,43 @@ impl Builder<'_> {
             if dominator.is_none_or(|dominator| self.open.contains(dominator)) {
                 let retained = dominators.retained(node);
                 if (1..self.least).contains(&retained) {
-                    let one = Crowd { count: 1, retained, largest: (retained, Reverse(node)) };
-                    crowds.entry((dominator.unwrap_or(NONE), graph.type_of(node))).or_default().join(one);
+                    let one = Crowd {
+                        count: 1,
+                        retained,
+                        largest: (retained, Reverse(node)),
+                    };
+                    crowds
+                        .entry((dominator.unwrap_or(NONE), graph.type_of(node)))
+                        .or_default()
+                        .join(one);
                 }
             }
             crowds
         };
         let join = |mut all: Crowds, more: Crowds| {
-            more.into_iter().for_each(|(key, crowd)| all.entry(key).or_default().join(crowd));
+            more.into_iter()
+                .for_each(|(key, crowd)| all.entry(key).or_default().join(crowd));
             all
         };
-        let crowds = graph.nodes().into_par_iter().fold(Crowds::default, add).reduce(Crowds::default, join);
-        crowds.into_iter().filter(|(_, crowd)| crowd.retained >= self.least).collect()
+        let crowds = graph
+            .nodes()
+            .into_par_iter()
+            .fold(Crowds::default, add)
+            .reduce(Crowds::default, join);
+        crowds
+            .into_iter()
+            .filter(|(_, crowd)| crowd.retained >= self.least)
+            .collect()
     }
 
-    fn flatten(&self, parent: Node, mut branches: Vec<Branch>, crowds: &[((Node, TypeId), Crowd)], depth: usize, rows: &mut Vec<TreeRow>) {
+    fn flatten(
+        &self,
+        parent: Node,
+        mut branches: Vec<Branch>,
+        crowds: &[((Node, TypeId), Crowd)],
+        depth: usize,
+        rows: &mut Vec<TreeRow>,
+    ) {
         let crowd_of = |crowd: &Crowd| Branch {
             node: crowd.largest.1.0,
             count: crowd.count,
@@ -138,9 +190,22 @@ impl Builder<'_> {
             last: crowd.largest.1.0,
             children: Vec::new(),
         };
-        branches.extend(crowds.iter().filter(|(key, _)| key.0 == parent).map(|(_, crowd)| crowd_of(crowd)));
+        branches.extend(
+            crowds
+                .iter()
+                .filter(|(key, _)| key.0 == parent)
+                .map(|(_, crowd)| crowd_of(crowd)),
+        );
         branches.sort_by_key(|branch| (Reverse(branch.retained), branch.node));
-        for Branch { node, count, linked, retained, last, children } in branches {
+        for Branch {
+            node,
+            count,
+            linked,
+            retained,
+            last,
+            children,
+        } in branches
+        {
             rows.push(TreeRow {
                 depth,
                 address: Address(self.heap.source.address(node)),

@@ -9,7 +9,9 @@ use serde::Serialize;
 use super::path::{Holder, Path};
 use crate::Session;
 use crate::fact::Unavailable;
-use crate::graph::{Graph, HeapGraph, HeapKind, NONE, Node, NodeSet, Referrers, Root, RootKind, RootPaths, TypeId};
+use crate::graph::{
+    Graph, HeapGraph, HeapKind, NONE, Node, NodeSet, Referrers, Root, RootKind, RootPaths, TypeId,
+};
 use crate::units::Address;
 
 /// The most paths of different shapes that are gathered.
@@ -42,25 +44,42 @@ impl ObjectPaths {
     pub fn of(session: &Session, node: Node) -> Result<Self, Unavailable> {
         let heap = session.heap_graph()?;
         let preferred: &RootPaths = session.get()?;
-        let mut ways = Ways { heap: &heap, found: Vec::new(), shapes: FxHashSet::default(), steps: 0 };
+        let mut ways = Ways {
+            heap: &heap,
+            found: Vec::new(),
+            shapes: FxHashSet::default(),
+            steps: 0,
+        };
         if let Some((root, first)) = preferred.nodes_to(node) {
             let referrers: &Referrers = session.get()?;
             ways.add(root, first.clone());
             ways.through_other_referrers(&first, preferred, referrers);
             ways.through_other_roots(node, referrers);
             ways.found[1..].sort_by_cached_key(|(root, nodes)| {
-                let shared = nodes.iter().rev().zip(first.iter().rev()).take_while(|(a, b)| a == b);
+                let shared = nodes
+                    .iter()
+                    .rev()
+                    .zip(first.iter().rev())
+                    .take_while(|(a, b)| a == b);
                 (shared.count(), root.kind, nodes.len())
             });
         }
-        let paths = ways.found.iter().map(|(root, nodes)| Path::along(&heap, root, nodes));
+        let paths = ways
+            .found
+            .iter()
+            .map(|(root, nodes)| Path::along(&heap, root, nodes));
         Ok(Self {
             heap: heap.source.kind(),
             address: Address(heap.source.address(node)),
             type_name: heap.type_name_of(node),
             bytes: heap.graph.size(node),
             live: !ways.found.is_empty(),
-            paths: paths.map(|path| ObjectPath { holder: path.holder(), path }).collect(),
+            paths: paths
+                .map(|path| ObjectPath {
+                    holder: path.holder(),
+                    path,
+                })
+                .collect(),
         })
     }
 }
@@ -81,25 +100,51 @@ impl Ways<'_> {
     fn add(&mut self, root: Root, nodes: Vec<Node>) {
         let graph = self.heap.graph;
         let on_the_way = &nodes[..nodes.len() - 1];
-        if !self.found.is_empty() && on_the_way.iter().any(|&node| self.heap.source.repeats_its_owner(node)) {
+        if !self.found.is_empty()
+            && on_the_way
+                .iter()
+                .any(|&node| self.heap.source.repeats_its_owner(node))
+        {
             return;
         }
-        let types = nodes.iter().map(|&node| graph.type_of(node)).dedup().collect();
+        let types = nodes
+            .iter()
+            .map(|&node| graph.type_of(node))
+            .dedup()
+            .collect();
         // Two arrays that share an item differ in nothing else, but a thousand handles are one way.
         let last = on_the_way.last().copied().filter(|_| self.found.len() < 4);
-        if self.shapes.insert((self.heap.source.root_name(&root), types, last)) {
+        if self
+            .shapes
+            .insert((self.heap.source.root_name(&root), types, last))
+        {
             self.found.push((root, nodes));
         }
     }
 
-    fn through_other_referrers(&mut self, first: &[Node], preferred: &RootPaths, referrers: &Referrers) {
+    fn through_other_referrers(
+        &mut self,
+        first: &[Node],
+        preferred: &RootPaths,
+        referrers: &Referrers,
+    ) {
         let graph = self.heap.graph;
         let statics = static_targets(graph);
-        for join in (0..first.len()).rev().take(LAST_JOINS).filter(|&join| !statics.contains(first[join])) {
+        for join in (0..first.len())
+            .rev()
+            .take(LAST_JOINS)
+            .filter(|&join| !statics.contains(first[join]))
+        {
             let rest = &first[join..];
-            let others = referrers.to(rest[0]).iter().dedup().filter(|&other| first[..join].last() != Some(other));
+            let others = referrers
+                .to(rest[0])
+                .iter()
+                .dedup()
+                .filter(|&other| first[..join].last() != Some(other));
             for &other in others.take(MAX_PATHS) {
-                let Some((root, mut nodes)) = preferred.nodes_to(other) else { continue };
+                let Some((root, mut nodes)) = preferred.nodes_to(other) else {
+                    continue;
+                };
                 self.steps += nodes.len();
                 if !nodes.iter().any(|node| rest.contains(node)) {
                     nodes.extend(rest);
@@ -121,7 +166,11 @@ impl Ways<'_> {
         let mut queue = std::collections::VecDeque::from([target]);
         while let Some(node) = queue.pop_front() {
             // Whatever else leads to a static's object, the runtime's own storage does.
-            for &referrer in referrers.to(node).iter().filter(|_| !statics.contains(node)) {
+            for &referrer in referrers
+                .to(node)
+                .iter()
+                .filter(|_| !statics.contains(node))
+            {
                 if next[referrer as usize] == NONE {
                     next[referrer as usize] = node;
                     queue.push_back(referrer);
@@ -129,7 +178,11 @@ impl Ways<'_> {
             }
         }
         let mut candidates = Vec::new();
-        for root in graph.roots().iter().filter(|root| next[root.node as usize] != NONE) {
+        for root in graph
+            .roots()
+            .iter()
+            .filter(|root| next[root.node as usize] != NONE)
+        {
             let onward = |&node: &Node| (node != target).then(|| next[node as usize]);
             let nodes = std::iter::successors(Some(root.node), onward).collect_vec();
             self.steps += nodes.len();
@@ -139,10 +192,22 @@ impl Ways<'_> {
             }
         }
         // A scanned pointer into the middle of another path adds nothing.
-        candidates.sort_by_key(|(root, nodes)| (root.kind.is_conservative(), Reverse(nodes.len() * usize::from(root.kind.is_conservative()))));
-        let mut covered = NodeSet::of(graph.len(), self.found.iter().flat_map(|(_, nodes)| nodes).copied());
+        candidates.sort_by_key(|(root, nodes)| {
+            (
+                root.kind.is_conservative(),
+                Reverse(nodes.len() * usize::from(root.kind.is_conservative())),
+            )
+        });
+        let mut covered = NodeSet::of(
+            graph.len(),
+            self.found.iter().flat_map(|(_, nodes)| nodes).copied(),
+        );
         for (root, nodes) in candidates {
-            if self.found.len() < MAX_PATHS && (!root.kind.is_conservative() || root.node == target || !covered.contains(root.node)) {
+            if self.found.len() < MAX_PATHS
+                && (!root.kind.is_conservative()
+                    || root.node == target
+                    || !covered.contains(root.node))
+            {
                 nodes.iter().for_each(|&node| _ = covered.insert(node));
                 self.add(root, nodes);
             }
@@ -151,6 +216,9 @@ impl Ways<'_> {
 }
 
 fn static_targets(graph: &Graph) -> NodeSet {
-    let statics = graph.roots().iter().take_while(|root| root.kind <= RootKind::ThreadStatic);
+    let statics = graph
+        .roots()
+        .iter()
+        .take_while(|root| root.kind <= RootKind::ThreadStatic);
     NodeSet::of(graph.len(), statics.map(|root| root.node))
 }

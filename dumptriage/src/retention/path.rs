@@ -82,7 +82,9 @@ impl Step {
                 .as_ref()
                 .map(|(_, edge)| stable_label(edge))
                 .unwrap_or_default(),
-            naming: edge.map_or(Naming::Nothing, |(from, edge)| naming(heap, from, &edge, node)),
+            naming: edge.map_or(Naming::Nothing, |(from, edge)| {
+                naming(heap, from, &edge, node)
+            }),
         }
     }
 
@@ -137,8 +139,8 @@ impl Path {
             // The last node is the one asked about, so it keeps a step of its own.
             let ahead = &nodes[at..nodes.len() - 1];
             if let Some(types) = linked_types(heap, ahead) {
-let (count, last) = extent(heap.graph, ahead, &types);
-(step.count, at) = (count, at + last);
+                let (count, last) = extent(heap.graph, ahead, &types);
+                (step.count, at) = (count, at + last);
                 step.linked = true;
             }
             // A link within a structure does not say who holds the structure.
@@ -177,15 +179,23 @@ let (count, last) = extent(heap.graph, ahead, &types);
                 _ => None,
             };
         }
-        Holder { application: name.is_some(), name: name.unwrap_or_else(|| self.library_holder(steps)) }
+        Holder {
+            application: name.is_some(),
+            name: name.unwrap_or_else(|| self.library_holder(steps)),
+        }
     }
 
     /// A static field close by, else the last field that is not the inside of a collection, else the root.
     fn library_holder(&self, steps: &[Step]) -> String {
         const CLOSE: usize = 4;
-        let is_field = |pair: &&[Step]| pair[1].stable_edge.starts_with('.') && !pair[0].type_name.starts_with("System.Collections.");
+        let is_field = |pair: &&[Step]| {
+            pair[1].stable_edge.starts_with('.')
+                && !pair[0].type_name.starts_with("System.Collections.")
+        };
         match steps.windows(2).rfind(is_field) {
-            Some(pair) if !self.root.is_field() || steps.len() > CLOSE => format!("{}{}", pair[0].type_name, pair[1].stable_edge),
+            Some(pair) if !self.root.is_field() || steps.len() > CLOSE => {
+                format!("{}{}", pair[0].type_name, pair[1].stable_edge)
+            }
             _ => self.root.name.clone(),
         }
     }

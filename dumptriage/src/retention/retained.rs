@@ -114,7 +114,11 @@ pub(crate) fn type_rows(heap: &HeapGraph, dominators: &Dominators) -> (Vec<TypeR
     let count = || {
         let (mut live, mut dead) = (vec![Total::default(); graph.type_count()], Total::default());
         for node in graph.nodes() {
-            let total = if dominators.is_live(node) { &mut live[graph.type_of(node) as usize] } else { &mut dead };
+            let total = if dominators.is_live(node) {
+                &mut live[graph.type_of(node) as usize]
+            } else {
+                &mut dead
+            };
             *total += Total::one(graph.size(node));
         }
         (live, dead)
@@ -127,7 +131,9 @@ pub(crate) fn type_rows(heap: &HeapGraph, dominators: &Dominators) -> (Vec<TypeR
         bytes: total.bytes,
         retained,
     };
-    let present = (0..).zip(live.into_iter().zip(retained)).filter(|(_, (total, _))| total.objects > 0);
+    let present = (0..)
+        .zip(live.into_iter().zip(retained))
+        .filter(|(_, (total, _))| total.objects > 0);
     let mut rows = present.map(row).collect_vec();
     rows.sort_by(|a, b| (Reverse(a.retained), &a.name).cmp(&(Reverse(b.retained), &b.name)));
     (rows, dead)
@@ -142,14 +148,23 @@ impl Retained {
         let dominators: &Dominators = session.get()?;
         let (types, dead) = type_rows(&heap, dominators);
         let largest = dominators.largest(largest, |node| heap.graph.size(node) > 0);
-        let piles = accumulation.piles.iter().take_while(|pile| pile.bytes >= accumulation.live_bytes / PILE_PARTS);
+        let piles = accumulation
+            .piles
+            .iter()
+            .take_while(|pile| pile.bytes >= accumulation.live_bytes / PILE_PARTS);
         Ok(Self {
             heap: heap.source.kind(),
-            live: Total { objects: types.iter().map(|row| row.count).sum(), bytes: dominators.live_bytes() },
+            live: Total {
+                objects: types.iter().map(|row| row.count).sum(),
+                bytes: dominators.live_bytes(),
+            },
             dead,
             accumulation_points: piles.map(|pile| PileRow::of(pile, dominators)).collect(),
             types,
-            largest: largest.into_iter().map(|node| ObjectRow::of(&heap, dominators, node)).collect(),
+            largest: largest
+                .into_iter()
+                .map(|node| ObjectRow::of(&heap, dominators, node))
+                .collect(),
             tree: rows(&heap, dominators, None),
         })
     }
@@ -160,13 +175,18 @@ impl RetainedByObject {
     pub fn of(session: &Session, node: Node, above: usize) -> Result<Self, Unavailable> {
         let heap = session.heap_graph()?;
         let dominators: &Dominators = session.get()?;
-        let chain = std::iter::successors(dominators.dominator(node), |&node| dominators.dominator(node));
+        let chain = std::iter::successors(dominators.dominator(node), |&node| {
+            dominators.dominator(node)
+        });
         Ok(Self {
             heap: heap.source.kind(),
             object: ObjectRow::of(&heap, dominators, node),
             live: dominators.is_live(node),
             reached: heap.graph.reached_from(&[node], &[]),
-            dominators: chain.take(above).map(|node| ObjectRow::of(&heap, dominators, node)).collect(),
+            dominators: chain
+                .take(above)
+                .map(|node| ObjectRow::of(&heap, dominators, node))
+                .collect(),
             tree: rows(&heap, dominators, Some(node)),
         })
     }

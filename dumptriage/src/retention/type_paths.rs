@@ -46,18 +46,32 @@ impl TypePaths {
     pub fn of(heap: &HeapGraph, types: &[TypeId]) -> Self {
         let graph = heap.graph;
         let wanted = NodeSet::of(graph.type_count(), types.iter().copied());
-        let is_instance = |&node: &Node| wanted.contains(graph.type_of(node)) && graph.size(node) > 0;
+        let is_instance =
+            |&node: &Node| wanted.contains(graph.type_of(node)) && graph.size(node) > 0;
         let instances = NodeSet::of(graph.len(), graph.nodes().filter(is_instance));
-        let present = NodeSet::of(graph.type_count(), instances.iter().map(|node| graph.type_of(node)));
+        let present = NodeSet::of(
+            graph.type_count(),
+            instances.iter().map(|node| graph.type_of(node)),
+        );
 
         let mut barrier = Barrier::open(graph);
         let mut shapes = FxHashSet::default();
         let (mut paths, mut live) = (Vec::new(), 0);
         for search in 0..MAX_SEARCHES {
-if search == 1 {
-barrier.dead_ends = NodeSet::of(graph.len(), graph.nodes().filter(|&node| heap.source.repeats_its_owner(node)));
-}
-            let merged = Merged::new(heap, &barrier, |node| instances.contains(node).into(), PARTS);
+            if search == 1 {
+                barrier.dead_ends = NodeSet::of(
+                    graph.len(),
+                    graph
+                        .nodes()
+                        .filter(|&node| heap.source.repeats_its_owner(node)),
+                );
+            }
+            let merged = Merged::new(
+                heap,
+                &barrier,
+                |node| instances.contains(node).into(),
+                PARTS,
+            );
             let also = search > 0;
             live = live.max(merged.weight);
             let least = if also { live.div_ceil(ALSO_ONE_IN) } else { 1 };
@@ -67,11 +81,26 @@ barrier.dead_ends = NodeSet::of(graph.len(), graph.nodes().filter(|&node| heap.s
             for rooted in &merged.roots {
                 rooted.visit(&mut |way| {
                     let members = &way[way.len() - 1].members;
-                    let found = members.iter().filter(|&&node| instances.contains(node)).count() as u64;
+                    let found = members
+                        .iter()
+                        .filter(|&&node| instances.contains(node))
+                        .count() as u64;
                     if found >= least {
                         let path = rooted.path(way);
-                        if shapes.insert((path.stable(), path.steps.iter().map(|step| step.type_name.clone()).collect_vec())) || !also {
-                            paths.push(TypePath { instances: found, also, holder: path.holder(), path });
+                        if shapes.insert((
+                            path.stable(),
+                            path.steps
+                                .iter()
+                                .map(|step| step.type_name.clone())
+                                .collect_vec(),
+                        )) || !also
+                        {
+                            paths.push(TypePath {
+                                instances: found,
+                                also,
+                                holder: path.holder(),
+                                path,
+                            });
                         }
                     }
                     true
@@ -79,11 +108,20 @@ barrier.dead_ends = NodeSet::of(graph.len(), graph.nodes().filter(|&node| heap.s
                 bar_entries(graph, rooted, &instances, &mut barrier);
             }
         }
-        let listed: u64 = paths.iter().filter(|path| !path.also).map(|path| path.instances).sum();
+        let listed: u64 = paths
+            .iter()
+            .filter(|path| !path.also)
+            .map(|path| path.instances)
+            .sum();
         paths.sort_by_key(|path| (Reverse(path.instances), path.also));
         Self {
             heap: heap.source.kind(),
-            types: present.iter().map(|id| heap.source.type_name(id)).sorted().dedup().collect(),
+            types: present
+                .iter()
+                .map(|id| heap.source.type_name(id))
+                .sorted()
+                .dedup()
+                .collect(),
             live,
             dead: instances.count() - live,
             unlisted: live - listed,
@@ -104,8 +142,14 @@ fn bar_entries(graph: &Graph, rooted: &Rooted, instances: &NodeSet, barrier: &mu
             return true;
         }
         if let [.., parent, _] = way {
-            parent.members.iter().for_each(|&node| _ = barrier.from.insert(node));
-            group.members.iter().for_each(|&node| _ = barrier.to.insert(node));
+            parent
+                .members
+                .iter()
+                .for_each(|&node| _ = barrier.from.insert(node));
+            group
+                .members
+                .iter()
+                .for_each(|&node| _ = barrier.to.insert(node));
         } else if rooted.root.kind > RootKind::ThreadStatic {
             // Barring a static would only bring out the runtime's array of statics.
             let members = NodeSet::of(graph.len(), group.members.iter().copied());

@@ -41,31 +41,44 @@ pub fn classify(
     let mut by_name: FxHashMap<(String, Option<Location>), TypeId> = FxHashMap::default();
     let types = nodes.all().map(|node| {
         let (kind, name) = (nodes.kind(node), nodes.names[node as usize]);
-        let shape = plain.next_if(|object| object.0 == node).map(|object| shape_classes[object.1 as usize]);
+        let shape = plain
+            .next_if(|object| object.0 == node)
+            .map(|object| shape_classes[object.1 as usize]);
         // Two constructors may have one name. Functions are not told apart like this.
         let location = std::iter::from_fn(|| locations.next_if(|located| located.0 == node)).last();
-        let location = location.filter(|_| kind == NodeKind::Object).map(|located| located.1);
+        let location = location
+            .filter(|_| kind == NodeKind::Object)
+            .map(|located| located.1);
         let origin = match (shape.flatten(), kind) {
             (Some(class), _) => Origin::Shape(class),
-            (_, NodeKind::Object | NodeKind::Native) => Origin::Named { name, detached: detached.contains(node) },
+            (_, NodeKind::Object | NodeKind::Native) => Origin::Named {
+                name,
+                detached: detached.contains(node),
+            },
             _ => Origin::Kind(nodes.raw_kinds[node as usize]),
         };
         *by_origin.entry((origin, location)).or_insert_with(|| {
             let class_name = match origin {
                 Origin::Shape(class) => shape_names[class as usize].clone(),
-                Origin::Named { detached: true, .. } => without_attributes(&format!("Detached {}", file.string(name))),
+                Origin::Named { detached: true, .. } => {
+                    without_attributes(&format!("Detached {}", file.string(name)))
+                }
                 Origin::Named { .. } => without_attributes(&file.string(name)),
                 Origin::Kind(raw) => kind_name(file, kind, raw),
             };
-            *by_name.entry((class_name.clone(), location)).or_insert_with(|| {
-                classes.push(Class {
-                    name: class_name,
-                    script: location.map(|location| location.script),
-                    is_application: kind == NodeKind::Object && shape.is_none() && scripts.is_application_class(location, name),
-                    is_plain: shape.is_some(),
-                });
-                classes.len() as TypeId - 1
-            })
+            *by_name
+                .entry((class_name.clone(), location))
+                .or_insert_with(|| {
+                    classes.push(Class {
+                        name: class_name,
+                        script: location.map(|location| location.script),
+                        is_application: kind == NodeKind::Object
+                            && shape.is_none()
+                            && scripts.is_application_class(location, name),
+                        is_plain: shape.is_some(),
+                    });
+                    classes.len() as TypeId - 1
+                })
         })
     });
     (types.collect(), classes)
@@ -77,7 +90,13 @@ fn kind_name(file: File, kind: NodeKind, raw: u8) -> String {
         NodeKind::Code => "(compiled code)".to_owned(),
         NodeKind::Closure => "Function".to_owned(),
         NodeKind::RegExp => "RegExp".to_owned(),
-        _ => format!("({})", file.layout().node_kind_names.get(raw as usize).map_or("unknown", String::as_str)),
+        _ => format!(
+            "({})",
+            file.layout()
+                .node_kind_names
+                .get(raw as usize)
+                .map_or("unknown", String::as_str)
+        ),
     }
 }
 

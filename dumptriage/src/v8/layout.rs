@@ -90,19 +90,32 @@ pub struct Layout {
 
 fn position(fields: &[String], name: &str) -> Result<usize, String> {
     if fields.len() > MAX_FIELDS {
-        return Err(format!("its records have {} fields, and at most {MAX_FIELDS} are read", fields.len()));
+        return Err(format!(
+            "its records have {} fields, and at most {MAX_FIELDS} are read",
+            fields.len()
+        ));
     }
     let found = fields.iter().position(|field| field == name);
     found.ok_or_else(|| format!("its meta has no field `{name}`"))
 }
 
 fn kind_names(types: &[Value], at: usize) -> Result<Vec<String>, String> {
-    let names = types.get(at).and_then(|names| Vec::<String>::deserialize(names).ok());
-    names.filter(|names| names.len() < 256).ok_or_else(|| "its meta does not list the types".to_owned())
+    let names = types
+        .get(at)
+        .and_then(|names| Vec::<String>::deserialize(names).ok());
+    names
+        .filter(|names| names.len() < 256)
+        .ok_or_else(|| "its meta does not list the types".to_owned())
 }
 
 impl Layout {
-    pub fn new(Header { meta, node_count, root_index }: Header) -> Result<Self, String> {
+    pub fn new(
+        Header {
+            meta,
+            node_count,
+            root_index,
+        }: Header,
+    ) -> Result<Self, String> {
         let field = |name| position(&meta.node_fields, name);
         let node = NodeFields {
             len: meta.node_fields.len(),
@@ -123,7 +136,10 @@ impl Layout {
         let edge_kinds = kind_names(&meta.edge_types, edge.kind)?;
         Ok(Self {
             node_kind_names: kind_names(&meta.node_types, node.kind)?,
-            edge_kinds: edge_kinds.iter().map(|name| EdgeKind::named(name)).collect(),
+            edge_kinds: edge_kinds
+                .iter()
+                .map(|name| EdgeKind::named(name))
+                .collect(),
             location: LocationFields::new(&meta.location_fields),
             root: root_index / node.len as u64,
             node,

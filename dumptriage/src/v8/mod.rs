@@ -48,7 +48,10 @@ impl Snapshot {
         };
         let mut damage = Vec::new();
         let sections = Sections::find(text, &done, &mut damage)?;
-        let file = text::File { text, sections: &sections };
+        let file = text::File {
+            text,
+            sections: &sections,
+        };
         let (nodes, mut sizes, mut edges, detachedness) = Nodes::read(file, &done, &mut damage);
         if nodes.ids.is_empty() {
             return Err("it holds no objects".to_owned());
@@ -56,20 +59,41 @@ impl Snapshot {
         let locations = records::locations(file, nodes.ids.len(), &done);
         let mut read = edges.read(file, &nodes, &done, &mut damage);
 
-        let scripts = Scripts::new(file, &nodes, &edges, &locations, std::mem::take(&mut read.scopes));
+        let scripts = Scripts::new(
+            file,
+            &nodes,
+            &edges,
+            &locations,
+            std::mem::take(&mut read.scopes),
+        );
         let detached = retaining::detached(&nodes, &edges, &read, detachedness);
-        let (types, classes) = classes::classify(file, &nodes, &read.shapes, &detached, &locations, &scripts);
+        let (types, classes) =
+            classes::classify(file, &nodes, &read.shapes, &detached, &locations, &scripts);
         drop(locations);
         retaining::transfer_sizes(file, &nodes, &edges, &read, &mut sizes);
         let (kept, retaining, roots) = retaining::select(file, &nodes, &edges, read);
         let graph = Graph::new(kept, Arc::new(types), classes.len(), Arc::new(sizes), roots);
         done(text);
-        Ok((Self { graph, sections, nodes, edges, retaining, classes, scripts }, damage))
+        Ok((
+            Self {
+                graph,
+                sections,
+                nodes,
+                edges,
+                retaining,
+                classes,
+                scripts,
+            },
+            damage,
+        ))
     }
 
     /// The graph with its names. `text` is what this was parsed from.
     pub fn heap<'a>(&'a self, text: &'a [u8]) -> HeapGraph<'a> {
-        HeapGraph { graph: &self.graph, source: Box::new(source::Names::new(self, text)) }
+        HeapGraph {
+            graph: &self.graph,
+            source: Box::new(source::Names::new(self, text)),
+        }
     }
 
     /// Each node's id, which stays the same in later snapshots of one process.
@@ -79,7 +103,10 @@ impl Snapshot {
 
     /// Whether the node belongs to the embedder, whose ids do not last from one snapshot to the next.
     pub fn is_native(&self, node: Node) -> bool {
-        matches!(self.nodes.kind(node), layout::NodeKind::Native | layout::NodeKind::Synthetic)
+        matches!(
+            self.nodes.kind(node),
+            layout::NodeKind::Native | layout::NodeKind::Synthetic
+        )
     }
 }
 
@@ -91,14 +118,17 @@ fn text_of(session: &Session) -> Result<&[u8], Unavailable> {
 impl Fact for Snapshot {
     fn compute(session: &Session) -> Result<Self, Unavailable> {
         let note = |why: &str| session.note_gap(Gap::damage("the heap snapshot", why, REMEDY));
-        match Self::parse(text_of(session)?, &|_part| ()) {
+        match Self::parse(text_of(session)?, &|part| session.dump().release(part)) {
             Ok((snapshot, damage)) => {
                 damage.iter().for_each(|why| note(why));
                 Ok(snapshot)
             }
             Err(why) => {
                 note(&why);
-                Err(Unavailable::missing(format!("the heap snapshot cannot be read: {why}"), REMEDY))
+                Err(Unavailable::missing(
+                    format!("the heap snapshot cannot be read: {why}"),
+                    REMEDY,
+                ))
             }
         }
     }
@@ -111,7 +141,13 @@ pub fn object_graph(session: &Session) -> Result<HeapGraph<'_>, Unavailable> {
 /// What a string or a regular expression says, as far as the snapshot has it. It may be a secret.
 pub fn contents(session: &Session, node: Node) -> Option<String> {
     let snapshot = session.get::<Snapshot>().ok()?;
-    let file = text::File { text: text_of(session).ok()?, sections: &snapshot.sections };
-    let has_contents = matches!(snapshot.nodes.kind(node), layout::NodeKind::String | layout::NodeKind::RegExp);
+    let file = text::File {
+        text: text_of(session).ok()?,
+        sections: &snapshot.sections,
+    };
+    let has_contents = matches!(
+        snapshot.nodes.kind(node),
+        layout::NodeKind::String | layout::NodeKind::RegExp
+    );
     has_contents.then(|| snapshot.nodes.name(file, node).into_owned())
 }

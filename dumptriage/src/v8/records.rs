@@ -20,7 +20,10 @@ fn narrow(value: u64) -> u32 {
 
 fn report_stop(records: &Records, section: &str, damage: &mut Vec<String>) {
     if let Some(at) = records.stopped_at() {
-        damage.push(format!("`{section}` cannot be read from byte {} on", count(at as u64)));
+        damage.push(format!(
+            "`{section}` cannot be read from byte {} on",
+            count(at as u64)
+        ));
     }
 }
 
@@ -35,11 +38,25 @@ pub struct Nodes {
 
 impl Nodes {
     /// Also returns the sizes, each node's range of edges, and the states of DOM nodes that have one.
-    pub fn read(file: File, done: Done, damage: &mut Vec<String>) -> (Self, Sizes, EdgeTable, Vec<(Node, u64)>) {
+    pub fn read(
+        file: File,
+        done: Done,
+        damage: &mut Vec<String>,
+    ) -> (Self, Sizes, EdgeTable, Vec<(Node, u64)>) {
         let (layout, range) = (file.layout(), &file.sections.nodes);
         let field = &layout.node;
-        let kind_named = |raw: usize| layout.node_kind_names.get(raw).map_or(NodeKind::Other, |name| NodeKind::named(name));
-        let mut nodes = Self { ids: Vec::new(), names: Vec::new(), raw_kinds: Vec::new(), kinds: std::array::from_fn(kind_named) };
+        let kind_named = |raw: usize| {
+            layout
+                .node_kind_names
+                .get(raw)
+                .map_or(NodeKind::Other, |name| NodeKind::named(name))
+        };
+        let mut nodes = Self {
+            ids: Vec::new(),
+            names: Vec::new(),
+            raw_kinds: Vec::new(),
+            kinds: std::array::from_fn(kind_named),
+        };
         let (mut sizes, mut offsets, mut states) = (Sizes::default(), vec![0], Vec::new());
         let (mut edges, mut bytes) = (0u64, 0u64);
         let mut records = Records::new(file.text, range.clone(), field.len);
@@ -56,7 +73,9 @@ impl Nodes {
             }
             nodes.ids.push(narrow(record[field.id]));
             nodes.names.push(narrow(record[field.name]));
-            nodes.raw_kinds.push(record[field.kind].try_into().unwrap_or(u8::MAX));
+            nodes
+                .raw_kinds
+                .push(record[field.kind].try_into().unwrap_or(u8::MAX));
             sizes.push(record[field.size]);
             offsets.push(edges as u32);
             trail.reach(records.at);
@@ -64,9 +83,21 @@ impl Nodes {
         report_stop(&records, "nodes", damage);
         let read = nodes.ids.len() as u64;
         if let Some(stated) = layout.node_count.filter(|&stated| stated != read) {
-            damage.push(format!("{} of its {} were read", count(read), counted(stated, "node")));
+            damage.push(format!(
+                "{} of its {} were read",
+                count(read),
+                counted(stated, "node")
+            ));
         }
-        (nodes, sizes, EdgeTable { offsets, marks: Vec::new() }, states)
+        (
+            nodes,
+            sizes,
+            EdgeTable {
+                offsets,
+                marks: Vec::new(),
+            },
+            states,
+        )
     }
 
     pub fn all(&self) -> Range<Node> {
@@ -102,13 +133,23 @@ pub fn locations(file: File, node_count: usize, done: Done) -> Vec<(Node, Locati
     let mut locations = Vec::new();
     while let Some(record) = records.next_record() {
         let node = record[field.node] / file.layout().node.len as u64;
-        let [script, line, column] = [field.script, field.line, field.column].map(|at| narrow(record[at]));
+        let [script, line, column] =
+            [field.script, field.line, field.column].map(|at| narrow(record[at]));
         if node < node_count as u64 {
-            locations.push((node as Node, Location { script, line, column }));
+            locations.push((
+                node as Node,
+                Location {
+                    script,
+                    line,
+                    column,
+                },
+            ));
         }
         trail.reach(records.at);
     }
-    locations.sort_unstable_by_key(|&(node, location)| (node, location.script, location.line, location.column));
+    locations.sort_unstable_by_key(|&(node, location)| {
+        (node, location.script, location.line, location.column)
+    });
     locations
 }
 
@@ -172,7 +213,9 @@ impl Words<'_> {
 
 /// The table's id in `1 / part of key (K @3) -> value (V @5) pair in WeakMap (table @7)`.
 pub fn weak_map_table(label: &str) -> Option<u32> {
-    let (pair, id) = label.strip_suffix(')')?.rsplit_once(" pair in WeakMap (table @")?;
+    let (pair, id) = label
+        .strip_suffix(')')?
+        .rsplit_once(" pair in WeakMap (table @")?;
     pair.contains(" / part of key (").then(|| id.parse().ok())?
 }
 
@@ -192,15 +235,33 @@ impl EdgeTable {
             Ok(offset) => (offset / width as u32, offset % width as u32 != 0),
             Err(_) => (narrow(offset / width), offset % width != 0),
         };
-        let kind = layout.edge_kinds.get(narrow(record[layout.edge.kind]) as usize);
-        Some(match kind.filter(|_| !misfit && (target as usize) < self.offsets.len() - 1) {
-            Some(&kind) => RawEdge { kind, label: narrow(record[layout.edge.name]), target },
-            None => RawEdge { kind: EdgeKind::Broken, label: 0, target: 0 },
-        })
+        let kind = layout
+            .edge_kinds
+            .get(narrow(record[layout.edge.kind]) as usize);
+        Some(
+            match kind.filter(|_| !misfit && (target as usize) < self.offsets.len() - 1) {
+                Some(&kind) => RawEdge {
+                    kind,
+                    label: narrow(record[layout.edge.name]),
+                    target,
+                },
+                None => RawEdge {
+                    kind: EdgeKind::Broken,
+                    label: 0,
+                    target: 0,
+                },
+            },
+        )
     }
 
     /// Reads every edge, and shortens the nodes' ranges to the edges that are there.
-    pub fn read(&mut self, file: File, nodes: &Nodes, done: Done, damage: &mut Vec<String>) -> ReadEdges {
+    pub fn read(
+        &mut self,
+        file: File,
+        nodes: &Nodes,
+        done: Done,
+        damage: &mut Vec<String>,
+    ) -> ReadEdges {
         let range = &file.sections.edges;
         let mut records = Records::new(file.text, range.clone(), file.layout().edge.len);
         let mut trail = Trail::new(file.text, range.start, done);
@@ -209,7 +270,8 @@ impl EdgeTable {
         let mut properties = Vec::new();
         'nodes: for node in nodes.all() {
             let kind = nodes.kind(node);
-            let is_plain = kind == NodeKind::Object && words.get(nodes.names[node as usize]) == Word::Object;
+            let is_plain =
+                kind == NodeKind::Object && words.get(nodes.names[node as usize]) == Word::Object;
             for index in self.range(node) {
                 if (index as u32).is_multiple_of(MARK_EVERY) {
                     self.marks.push(records.at);
@@ -219,10 +281,19 @@ impl EdgeTable {
                     break 'nodes;
                 };
                 match edge.kind {
-                    EdgeKind::Property if is_plain && words.get(edge.label) != Word::Proto => properties.push(edge.label),
+                    EdgeKind::Property if is_plain && words.get(edge.label) != Word::Proto => {
+                        properties.push(edge.label)
+                    }
                     EdgeKind::Internal => match words.get(edge.label) {
-                        Word::OuterScope if matches!(kind, NodeKind::Closure | NodeKind::Object) => read.scopes.push((node, edge.target)),
-                        Word::WeakMapPair if weak_map_table(&file.string(edge.label)) == Some(nodes.ids[node as usize]) => {
+                        Word::OuterScope
+                            if matches!(kind, NodeKind::Closure | NodeKind::Object) =>
+                        {
+                            read.scopes.push((node, edge.target))
+                        }
+                        Word::WeakMapPair
+                            if weak_map_table(&file.string(edge.label))
+                                == Some(nodes.ids[node as usize]) =>
+                        {
                             edge.kind = EdgeKind::TableToValue;
                         }
                         _ => {}
@@ -239,28 +310,50 @@ impl EdgeTable {
         }
         report_stop(&records, "edges", damage);
         let (found, stated) = (read.targets.len() as u32, self.offsets[nodes.ids.len()]);
-        let usable = read.kinds.iter().filter(|&&kind| kind != EdgeKind::Broken).count() as u64;
+        let usable = read
+            .kinds
+            .iter()
+            .filter(|&&kind| kind != EdgeKind::Broken)
+            .count() as u64;
         if usable < stated.into() {
-            damage.push(format!("{} of {} could be followed, so retained sizes and paths are unreliable", count(usable), counted(stated.into(), "reference")));
+            damage.push(format!(
+                "{} of {} could be followed, so retained sizes and paths are unreliable",
+                count(usable),
+                counted(stated.into(), "reference")
+            ));
         }
-        self.offsets.iter_mut().for_each(|offset| *offset = found.min(*offset));
+        self.offsets
+            .iter_mut()
+            .for_each(|offset| *offset = found.min(*offset));
         read
     }
 
     /// Parses some edges again.
-    pub fn parse<'a>(&'a self, file: File<'a>, range: Range<usize>) -> impl Iterator<Item = RawEdge> {
+    pub fn parse<'a>(
+        &'a self,
+        file: File<'a>,
+        range: Range<usize>,
+    ) -> impl Iterator<Item = RawEdge> {
         let end = file.sections.edges.end;
-        let start = self.marks.get(range.start / MARK_EVERY as usize).copied().unwrap_or(end);
+        let start = self
+            .marks
+            .get(range.start / MARK_EVERY as usize)
+            .copied()
+            .unwrap_or(end);
         let mut records = Records::new(file.text, start..end, file.layout().edge.len);
         let edges = std::iter::from_fn(move || self.next_edge(file, &mut records));
-        edges.skip(range.start % MARK_EVERY as usize).take(range.len())
+        edges
+            .skip(range.start % MARK_EVERY as usize)
+            .take(range.len())
     }
 
     /// The target of the first internal edge of `node` that has one of these labels.
     pub fn follow(&self, file: File, node: Node, labels: &[&str]) -> Option<Node> {
         const FIRST_FEW: usize = 256;
         let mut edges = self.parse(file, self.range(node)).take(FIRST_FEW);
-        let found = edges.find(|edge| edge.kind == EdgeKind::Internal && labels.contains(&&*file.string(edge.label)));
+        let found = edges.find(|edge| {
+            edge.kind == EdgeKind::Internal && labels.contains(&&*file.string(edge.label))
+        });
         found.map(|edge| edge.target)
     }
 }

@@ -18,32 +18,55 @@ pub struct Scripts {
 }
 
 fn is_application(path: &str) -> bool {
-    let is_built_in = ["node:", "internal/", "extensions::", "ext:"].iter().any(|prefix| path.starts_with(prefix));
+    let is_built_in = ["node:", "internal/", "extensions::", "ext:"]
+        .iter()
+        .any(|prefix| path.starts_with(prefix));
     !(path.is_empty() || is_built_in || path.contains("node_modules"))
 }
 
 impl Scripts {
     /// `outer` pairs functions and scopes, in ascending order, with the scopes around them.
-    pub fn new(file: File, nodes: &Nodes, edges: &EdgeTable, locations: &[(Node, Location)], outer: Vec<(Node, Node)>) -> Self {
+    pub fn new(
+        file: File,
+        nodes: &Nodes,
+        edges: &EdgeTable,
+        locations: &[(Node, Location)],
+        outer: Vec<(Node, Node)>,
+    ) -> Self {
         let script_path = |function: Node| {
             let shared = edges.follow(file, function, &["shared"])?;
             let script = edges.follow(file, shared, &["script", "script_or_debug_info"])?;
-            Some(nodes.name(file, edges.follow(file, script, &["name"])?).into_owned())
+            Some(
+                nodes
+                    .name(file, edges.follow(file, script, &["name"])?)
+                    .into_owned(),
+            )
         };
-        let outer_of = |inner: Node| Some(outer[outer.binary_search_by_key(&inner, |pair| pair.0).ok()?].1);
+        let outer_of =
+            |inner: Node| Some(outer[outer.binary_search_by_key(&inner, |pair| pair.0).ok()?].1);
         let mut scripts = Self {
             paths: FxHashMap::default(),
             scopes: FxHashMap::default(),
             functions: NodeSet::new(nodes.ids.len()),
             function_names: FxHashSet::default(),
         };
-        for &(function, Location { script, .. }) in locations.iter().filter(|(node, _)| nodes.kind(*node) == NodeKind::Closure) {
-            let path = scripts.paths.entry(script).or_insert_with(|| script_path(function).unwrap_or_default());
+        for &(function, Location { script, .. }) in locations
+            .iter()
+            .filter(|(node, _)| nodes.kind(*node) == NodeKind::Closure)
+        {
+            let path = scripts
+                .paths
+                .entry(script)
+                .or_insert_with(|| script_path(function).unwrap_or_default());
             if is_application(path) {
                 scripts.functions.insert(function);
-                scripts.function_names.insert(nodes.names[function as usize]);
+                scripts
+                    .function_names
+                    .insert(nodes.names[function as usize]);
                 let mut inner = function;
-                while let Some(scope) = outer_of(inner).filter(|&scope| scripts.scopes.insert(scope, script).is_none()) {
+                while let Some(scope) =
+                    outer_of(inner).filter(|&scope| scripts.scopes.insert(scope, script).is_none())
+                {
                     inner = scope;
                 }
             }

@@ -42,32 +42,65 @@ impl Shapes {
 
     /// The names of the classes, and the class of each shape that has one.
     pub fn classes(&self, file: File) -> (Vec<String>, Vec<Option<u32>>) {
-        let shapes = self.ids.iter().sorted_by_key(|&(_, id)| id).map(|(shape, _)| &**shape).collect_vec();
+        let shapes = self
+            .ids
+            .iter()
+            .sorted_by_key(|&(_, id)| id)
+            .map(|(shape, _)| &**shape)
+            .collect_vec();
         let mut counts = vec![0; shapes.len()];
-        self.objects.iter().for_each(|&(_, shape)| counts[shape as usize] += 1);
+        self.objects
+            .iter()
+            .for_each(|&(_, shape)| counts[shape as usize] += 1);
 
         let mut candidates: Vec<Candidate> = Vec::new();
         let mut by_properties: FxHashMap<&[u32], usize> = FxHashMap::default();
-        for (&shape, &objects) in shapes.iter().zip(&counts).filter(|(shape, _)| !shape.is_empty()) {
+        for (&shape, &objects) in shapes
+            .iter()
+            .zip(&counts)
+            .filter(|(shape, _)| !shape.is_empty())
+        {
             let (name, properties) = named(file, shape);
             let at = *by_properties.entry(properties).or_insert(candidates.len());
             if at == candidates.len() {
-                candidates.push(Candidate { name, properties, objects: 0 });
+                candidates.push(Candidate {
+                    name,
+                    properties,
+                    objects: 0,
+                });
             }
             candidates[at].objects += objects;
         }
-        candidates.retain(|class| class.objects >= MIN_OBJECTS && class.objects * MIN_ONE_IN >= self.objects.len());
+        candidates.retain(|class| {
+            class.objects >= MIN_OBJECTS && class.objects * MIN_ONE_IN >= self.objects.len()
+        });
         candidates.sort_by_key(|class| Reverse((class.properties.len(), class.objects)));
 
-        let by_first_property = (0u32..).zip(&candidates).map(|(id, class)| (class.properties[0], id)).into_group_map();
+        let by_first_property = (0u32..)
+            .zip(&candidates)
+            .map(|(id, class)| (class.properties[0], id))
+            .into_group_map();
         let class_of = |shape: &&[u32]| {
             let sorted = shape.iter().copied().sorted_unstable().collect_vec();
-            let fits = |&id: &u32| candidates[id as usize].properties.iter().all(|own| sorted.binary_search(own).is_ok());
-            let possible = sorted.iter().dedup().filter_map(|property| by_first_property.get(property));
-            possible.filter_map(|ids| ids.iter().copied().find(fits)).min()
+            let fits = |&id: &u32| {
+                candidates[id as usize]
+                    .properties
+                    .iter()
+                    .all(|own| sorted.binary_search(own).is_ok())
+            };
+            let possible = sorted
+                .iter()
+                .dedup()
+                .filter_map(|property| by_first_property.get(property));
+            possible
+                .filter_map(|ids| ids.iter().copied().find(fits))
+                .min()
         };
         let classes = shapes.iter().map(class_of).collect();
-        (candidates.into_iter().map(|class| class.name).collect(), classes)
+        (
+            candidates.into_iter().map(|class| class.name).collect(),
+            classes,
+        )
     }
 }
 

@@ -14,7 +14,13 @@ pub struct Names<'a> {
 
 impl<'a> Names<'a> {
     pub fn new(snapshot: &'a Snapshot, text: &'a [u8]) -> Self {
-        Self { snapshot, file: File { text, sections: &snapshot.sections } }
+        Self {
+            snapshot,
+            file: File {
+                text,
+                sections: &snapshot.sections,
+            },
+        }
     }
 
     fn class_of(&self, node: Node) -> &Class {
@@ -22,7 +28,10 @@ impl<'a> Names<'a> {
     }
 
     fn label(&self, edge: RawEdge) -> Edge {
-        let element = |index: u32| Edge::Element { index: index.into(), field: None };
+        let element = |index: u32| Edge::Element {
+            index: index.into(),
+            field: None,
+        };
         if edge.kind.is_indexed() {
             return element(edge.label);
         }
@@ -33,7 +42,10 @@ impl<'a> Names<'a> {
             (EdgeKind::Property | EdgeKind::Context, _) => Edge::Field(name.into_owned()),
             _ if weak_map_table(&name).is_some() => Edge::Internal("value in a WeakMap".to_owned()),
             // The engine's roots are numbered: `12 / DevTools console`.
-            _ => match name.split_once(" / ").filter(|(number, _)| number.parse::<u32>().is_ok()) {
+            _ => match name
+                .split_once(" / ")
+                .filter(|(number, _)| number.parse::<u32>().is_ok())
+            {
                 Some((_, rest)) => Edge::Internal(rest.to_owned()),
                 None => Edge::Internal(name.into_owned()),
             },
@@ -42,8 +54,15 @@ impl<'a> Names<'a> {
 
     /// `global` or `Window`, if `node` is such an object.
     fn global_name(&self, node: Node) -> Option<String> {
-        let mut globals = self.snapshot.graph.roots().iter().take_while(|root| root.kind == RootKind::Static);
-        globals.find(|root| root.node == node).map(|root| self.root_name(root))
+        let mut globals = self
+            .snapshot
+            .graph
+            .roots()
+            .iter()
+            .take_while(|root| root.kind == RootKind::Static);
+        globals
+            .find(|root| root.node == node)
+            .map(|root| self.root_name(root))
     }
 }
 
@@ -57,7 +76,12 @@ impl Source for Names<'_> {
     }
 
     fn node_at(&self, address: u64) -> Option<Node> {
-        let found = self.snapshot.nodes.ids.iter().position(|&id| u64::from(id) == address);
+        let found = self
+            .snapshot
+            .nodes
+            .ids
+            .iter()
+            .position(|&id| u64::from(id) == address);
         found.map(|node| node as Node)
     }
 
@@ -77,7 +101,13 @@ impl Source for Names<'_> {
     fn root_name(&self, root: &Root) -> String {
         match root.kind {
             // A page's is `Window / https://example.com`.
-            RootKind::Static => self.class_of(root.node).name.split(' ').next().unwrap_or_default().to_owned(),
+            RootKind::Static => self
+                .class_of(root.node)
+                .name
+                .split(' ')
+                .next()
+                .unwrap_or_default()
+                .to_owned(),
             RootKind::Weak => "weak references only".to_owned(),
             _ => "engine root".to_owned(),
         }
@@ -88,34 +118,64 @@ impl Source for Names<'_> {
     }
 
     fn edge(&self, from: Node, to: Node) -> Edge {
-        let Snapshot { graph, edges, retaining, .. } = self.snapshot;
+        let Snapshot {
+            graph,
+            edges,
+            retaining,
+            ..
+        } = self.snapshot;
         let find = || {
-            let place = graph.targets(from).iter().position(|&target| target == to)?;
-            let index = edges.range(from).filter(|&index| retaining.contains(index as u32)).nth(place)?;
+            let place = graph
+                .targets(from)
+                .iter()
+                .position(|&target| target == to)?;
+            let index = edges
+                .range(from)
+                .filter(|&index| retaining.contains(index as u32))
+                .nth(place)?;
             edges.parse(self.file, index..index + 1).next()
         };
-        find().map_or_else(|| Edge::Internal("unknown".to_owned()), |edge| self.label(edge))
+        find().map_or_else(
+            || Edge::Internal("unknown".to_owned()),
+            |edge| self.label(edge),
+        )
     }
 
     fn node_name(&self, node: Node) -> Option<String> {
         use NodeKind::{Array, Closure, Code, Hidden, Synthetic};
         let nodes = &self.snapshot.nodes;
-        let is_named = matches!(nodes.kind(node), Array | Closure | Code | Hidden | Synthetic);
-        is_named.then(|| nodes.name(self.file, node).into_owned()).filter(|name| !name.is_empty())
+        let is_named = matches!(
+            nodes.kind(node),
+            Array | Closure | Code | Hidden | Synthetic
+        );
+        is_named
+            .then(|| nodes.name(self.file, node).into_owned())
+            .filter(|name| !name.is_empty())
     }
 
     fn repeats_its_owner(&self, node: Node) -> bool {
-        const STORES: [&str; 4] = ["(object elements)", "(object properties)", "system / PropertyArray", "system / PropertyCell"];
+        const STORES: [&str; 4] = [
+            "(object elements)",
+            "(object properties)",
+            "system / PropertyArray",
+            "system / PropertyCell",
+        ];
         let nodes = &self.snapshot.nodes;
-        matches!(nodes.kind(node), NodeKind::Array | NodeKind::Hidden) && STORES.contains(&&*nodes.name(self.file, node))
+        matches!(nodes.kind(node), NodeKind::Array | NodeKind::Hidden)
+            && STORES.contains(&&*nodes.name(self.file, node))
     }
 
     fn naming(&self, from: Node, edge: &Edge, to: Node) -> Option<Naming> {
         let Edge::Field(field) = edge else {
             return Some(Naming::Nothing);
         };
-        let (scripts, class, held) = (&self.snapshot.scripts, self.class_of(from), self.class_of(to));
-        let holds_data = held.is_plain || held.is_application || ["Array", "Map", "Set"].contains(&&*held.name);
+        let (scripts, class, held) = (
+            &self.snapshot.scripts,
+            self.class_of(from),
+            self.class_of(to),
+        );
+        let holds_data =
+            held.is_plain || held.is_application || ["Array", "Map", "Set"].contains(&&*held.name);
         let starts = |owner: &str| Some(Naming::Starts(format!("{owner}.{field}")));
         if field == "__proto__" {
             Some(Naming::Nothing)
@@ -134,8 +194,14 @@ impl Source for Names<'_> {
 
     fn references(&self, node: Node) -> Option<Vec<Reference>> {
         let edges = &self.snapshot.edges;
-        let all = edges.parse(self.file, edges.range(node)).filter(|edge| edge.kind != EdgeKind::Broken);
-        let reference = |edge: RawEdge| Reference { edge: self.label(edge), target: edge.target, weak: edge.kind == EdgeKind::Weak };
+        let all = edges
+            .parse(self.file, edges.range(node))
+            .filter(|edge| edge.kind != EdgeKind::Broken);
+        let reference = |edge: RawEdge| Reference {
+            edge: self.label(edge),
+            target: edge.target,
+            weak: edge.kind == EdgeKind::Weak,
+        };
         Some(all.map(reference).collect())
     }
 }

@@ -123,7 +123,11 @@ fn closing_quote(text: &[u8], opening: usize) -> Option<usize> {
 
 impl Sections {
     pub fn find(text: &[u8], done: Done, damage: &mut Vec<String>) -> Result<Self, String> {
-        let mut scanner = Scanner { text, at: 0, trail: Trail::new(text, 0, done) };
+        let mut scanner = Scanner {
+            text,
+            at: 0,
+            trail: Trail::new(text, 0, done),
+        };
         let (mut header, mut strings) = (None, Vec::new());
         let (mut nodes, mut edges, mut locations) = (0..0, 0..0, 0..0);
         let mut section = String::from("snapshot");
@@ -148,9 +152,16 @@ impl Sections {
             }
         };
         if scan().is_none() {
-            let how = if scanner.at >= text.len() { "is cut off" } else { "stops being a snapshot" };
+            let how = if scanner.at >= text.len() {
+                "is cut off"
+            } else {
+                "stops being a snapshot"
+            };
             let place = if section.len() <= 32 { &section } else { "?" };
-            let why = format!("the file {how} at byte {}, in `{place}`", units::count(scanner.at as u64));
+            let why = format!(
+                "the file {how} at byte {}, in `{place}`",
+                units::count(scanner.at as u64)
+            );
             if header.is_none() {
                 return Err(why);
             }
@@ -159,7 +170,13 @@ impl Sections {
             damage.push("it has no strings, so nothing has a name".to_owned());
         }
         let layout = Layout::new(header.ok_or("it has no `snapshot` key")?)?;
-        Ok(Self { layout, nodes, edges, locations, strings })
+        Ok(Self {
+            layout,
+            nodes,
+            edges,
+            locations,
+            strings,
+        })
     }
 }
 
@@ -199,8 +216,12 @@ impl<'a> File<'a> {
         let Some(quoted) = self.quoted(index) else {
             return format!("(missing name {index})").into();
         };
-        let escaped = memchr(b'\\', quoted).and_then(|_| serde_json::from_slice::<String>(quoted).ok());
-        escaped.map_or_else(|| String::from_utf8_lossy(&quoted[1..quoted.len() - 1]), Cow::Owned)
+        let escaped =
+            memchr(b'\\', quoted).and_then(|_| serde_json::from_slice::<String>(quoted).ok());
+        escaped.map_or_else(
+            || String::from_utf8_lossy(&quoted[1..quoted.len() - 1]),
+            Cow::Owned,
+        )
     }
 }
 
@@ -215,7 +236,12 @@ pub struct Records<'a> {
 
 impl<'a> Records<'a> {
     pub fn new(text: &'a [u8], range: Range<usize>, len: usize) -> Self {
-        Self { text: &text[..range.end], at: range.start, len, fields: [0; MAX_FIELDS] }
+        Self {
+            text: &text[..range.end],
+            at: range.start,
+            len,
+            fields: [0; MAX_FIELDS],
+        }
     }
 
     /// None at the end of the array, and at anything in it that is not a whole number.
@@ -252,7 +278,9 @@ impl<'a> Records<'a> {
             value = digits;
         }
         while let Some(digit @ b'0'..=b'9') = self.text.get(self.at) {
-            value = value.saturating_mul(10).saturating_add((digit - b'0').into());
+            value = value
+                .saturating_mul(10)
+                .saturating_add((digit - b'0').into());
             self.at += 1;
         }
         Some(value)
@@ -270,7 +298,10 @@ fn leading_digits(word: [u8; 8]) -> (u64, usize) {
     let digits = values << (64 - 8 * len);
     let pairs = (digits * 10 + (digits >> 8)) & 0x00ff_00ff_00ff_00ff;
     let quads = (pairs * 100 + (pairs >> 16)) & 0x0000_ffff_0000_ffff;
-    ((quads.wrapping_mul(10_000) + (quads >> 32)) & 0xffff_ffff, len)
+    (
+        (quads.wrapping_mul(10_000) + (quads >> 32)) & 0xffff_ffff,
+        len,
+    )
 }
 
 #[cfg(test)]
@@ -280,8 +311,13 @@ mod tests {
     #[test]
     fn numbers_of_every_length_and_spacing_are_read() {
         let mut random = fastrand::Rng::with_seed(1);
-        let numbers: Vec<u64> = (0..5000).map(|_| random.u64(..) >> random.u32(..64)).collect();
-        let text: String = numbers.iter().map(|n| format!("{n}{}", [",", "\n,", " ,\r\n\t"][random.usize(..3)])).collect();
+        let numbers: Vec<u64> = (0..5000)
+            .map(|_| random.u64(..) >> random.u32(..64))
+            .collect();
+        let text: String = numbers
+            .iter()
+            .map(|n| format!("{n}{}", [",", "\n,", " ,\r\n\t"][random.usize(..3)]))
+            .collect();
         let mut records = Records::new(text.as_bytes(), 0..text.len(), 1);
         let read: Vec<u64> = std::iter::from_fn(|| Some(records.next_record()?[0])).collect();
         assert_eq!(read, numbers);

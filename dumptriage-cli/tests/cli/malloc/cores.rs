@@ -25,10 +25,19 @@ pub fn build(compiler: &str, source: &str, flags: &[&str]) -> Option<Program> {
     let compiler = tool(compiler)?;
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("app");
-    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/cli/malloc/programs").join(source);
+    let source = Path::new(env!("CARGO_MANIFEST_DIR"))
+        .join("tests/cli/malloc/programs")
+        .join(source);
     // Lazy binding would spill registers, and with them stale pointers, onto the stack.
     let usual = ["-O0", "-w", "-pthread", "-Wl,-z,now", "-o"];
-    Run::of(Command::new(compiler).arg(source).args(usual).arg(&path).args(flags)).success();
+    Run::of(
+        Command::new(compiler)
+            .arg(source)
+            .args(usual)
+            .arg(&path)
+            .args(flags),
+    )
+    .success();
     Some(Program { folder, path })
 }
 
@@ -41,13 +50,21 @@ impl Program {
     pub fn core(&self, arguments: &[&str]) -> Option<Core> {
         let mut gdb = gdb()?;
         gdb.args(["-ex", "break dump_here", "-ex", "run"]);
-        Some(Core::take(gdb, |gdb| gdb.arg("--args").arg(&self.path).args(arguments)))
+        Some(Core::take(gdb, |gdb| {
+            gdb.arg("--args").arg(&self.path).args(arguments)
+        }))
     }
 }
 
 pub fn gdb() -> Option<Command> {
     let mut gdb = Command::new(tool("gdb")?);
-    gdb.args(["-q", "-nx", "-batch", "-ex", "set disable-randomization off"]);
+    gdb.args([
+        "-q",
+        "-nx",
+        "-batch",
+        "-ex",
+        "set disable-randomization off",
+    ]);
     Some(gdb)
 }
 
@@ -59,12 +76,19 @@ impl Core {
         let run = Run::of(target(&mut gdb));
         let path = folder.path().join("core");
         assert!(path.exists(), "{}\n{}", run.stdout, run.stderr);
-        Self { path, output: run.stdout, _folder: folder }
+        Self {
+            path,
+            output: run.stdout,
+            _folder: folder,
+        }
     }
 
     /// How many blocks the program says that it lost.
     pub fn lost(&self) -> u64 {
-        let count = self.output.lines().find_map(|line| line.strip_prefix("LOST "));
+        let count = self
+            .output
+            .lines()
+            .find_map(|line| line.strip_prefix("LOST "));
         count.expect("the program reports").parse().unwrap()
     }
 }

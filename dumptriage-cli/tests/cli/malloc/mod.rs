@@ -6,7 +6,12 @@ mod stored;
 
 use serde_json::Value;
 
-const CLASSES: [&str; 4] = ["definitely_lost", "indirectly_lost", "possibly_lost", "still_reachable"];
+const CLASSES: [&str; 4] = [
+    "definitely_lost",
+    "indirectly_lost",
+    "possibly_lost",
+    "still_reachable",
+];
 
 fn blocks(leaks: &Value) -> [u64; 4] {
     CLASSES.map(|class| leaks[class]["blocks"].as_u64().unwrap())

@@ -146,23 +146,25 @@ impl Lists<'_> {
     fn bin_lengths(&self, index: usize, shape: TcacheShape) -> impl Iterator<Item = Option<usize>> {
         let address = self.blocks[index].address;
         let mut capacity = None;
-        (0..TCACHE_SMALL_BINS).zip(self.of_tcache(address, shape)).map(move |(bin, list)| {
-            let mut length = 0;
-            self.follow(list, |_| {
-                length += 1;
-                length <= PROVABLE_LIST
+        (0..TCACHE_SMALL_BINS)
+            .zip(self.of_tcache(address, shape))
+            .map(move |(bin, list)| {
+                let mut length = 0;
+                self.follow(list, |_| {
+                    length += 1;
+                    length <= PROVABLE_LIST
+                })
+                .ok()?;
+                let counter: usize = match shape.count_bytes {
+                    1 => self.reader.u8(address + bin)?.into(),
+                    _ => self.reader.u16(address + 2 * bin)?.into(),
+                };
+                let agrees = match shape.counts_down {
+                    true => *capacity.get_or_insert(counter + length) == counter + length,
+                    false => counter == length,
+                };
+                agrees.then_some(length)
             })
-            .ok()?;
-            let counter: usize = match shape.count_bytes {
-                1 => self.reader.u8(address + bin)?.into(),
-                _ => self.reader.u16(address + 2 * bin)?.into(),
-            };
-            let agrees = match shape.counts_down {
-                true => *capacity.get_or_insert(counter + length) == counter + length,
-                false => counter == length,
-            };
-            agrees.then_some(length)
-        })
     }
 
     /// The blocks that are a thread's tcache. An empty one looks like any zeroed block of its
@@ -175,8 +177,15 @@ impl Lists<'_> {
     ) -> Vec<(usize, TcacheShape)> {
         let shaped =
             |index: usize| Some((index, self.layout.tcache_in(self.blocks[index].size())?));
-        let is_proved = |&(index, shape): &(usize, _)| self.bin_lengths(index, shape).sum::<Option<usize>>() > Some(0);
-        let is_plausible = |&(index, shape): &(usize, _)| self.bin_lengths(index, shape).filter(Option::is_none).count() <= BROKEN_BINS;
+        let is_proved = |&(index, shape): &(usize, _)| {
+            self.bin_lengths(index, shape).sum::<Option<usize>>() > Some(0)
+        };
+        let is_plausible = |&(index, shape): &(usize, _)| {
+            self.bin_lengths(index, shape)
+                .filter(Option::is_none)
+                .count()
+                <= BROKEN_BINS
+        };
         // A thread makes its tcache before anything else, so it comes first in a new arena.
         let first_in = |heap: &Heap| {
             let oldest = heap.arena == 0 || heap.extent.contains(&arenas[heap.arena].address);

@@ -67,7 +67,9 @@ fn mapping_at(reader: &Reader, layout: &Layout, page: u64, limit: u64) -> Option
     // realloc may then move the mapping, so a large alignment says only that it is a page's.
     let within_page = (5..PAGE.ilog2()).map(|bits| 1 << bits);
     let offsets = within_page.chain((PAGE..outer.block.size()).step_by(PAGE as usize));
-    let aligned = offsets.map(|data| data - layout.header()).find_map(chunk_at);
+    let aligned = offsets
+        .map(|data| data - layout.header())
+        .find_map(chunk_at);
     Some(aligned.unwrap_or(outer))
 }
 

@@ -19,7 +19,6 @@ use crate::graph::{Barrier, Graph, HeapGraph, Liveness, Node, NodeSet, TypeId};
 /// Paths with less than one part in this many of the live bytes are not followed.
 const PARTS: u64 = 2000;
 
-
 /// The piles of a heap. No object is in two of them.
 pub struct Accumulation {
     pub live_bytes: u64,
