@@ -3,6 +3,8 @@
 //! Rows are addressed by their 1-based row id. An accessor returns `None` when the row does not
 //! exist or the dump lacks its bytes, so a partly captured module still gives what it holds.
 
+mod file_layout;
+mod pdb;
 mod pe;
 mod rows;
 mod schema;
@@ -13,6 +15,8 @@ use std::ops::Range;
 
 use bytes::Bytes;
 
+pub use file_layout::RebuiltFile;
+pub use pdb::PortablePdb;
 pub use pe::{CliHeader, ImageLayout, PeHeaders, PeImage, Section};
 pub use rows::{Assembly, Constant, Field, MethodDef, Param, TypeDef, TypeRef};
 pub use schema::{Table, Token};

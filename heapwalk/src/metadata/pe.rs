@@ -7,6 +7,7 @@ use crate::memory::Reader;
 
 const CLI_DIRECTORY: usize = 14;
 const SECTION_HEADER_SIZE: u64 = 40;
+const EXECUTABLE_SECTION: u32 = 0x2000_0000;
 /// The Windows loader's own limit.
 const MAX_SECTIONS: u16 = 96;
 
@@ -36,6 +37,7 @@ pub struct Section {
     pub virtual_size: u32,
     pub file_offset: u32,
     pub file_size: u32,
+    pub executable: bool,
 }
 
 /// Each member is an RVA and a size.
@@ -145,15 +147,10 @@ impl PeImage {
     }
 
     fn offset(&self, rva: u32) -> Option<u64> {
-        if self.layout == ImageLayout::Mapped || rva < self.headers.size_of_headers {
-            return Some(rva.into());
+        match self.layout {
+            ImageLayout::Mapped => Some(rva.into()),
+            ImageLayout::Flat => self.headers.file_offset(rva),
         }
-        self.headers.sections.iter().find_map(|section| {
-            let within = rva
-                .checked_sub(section.rva)
-                .filter(|&at| at < section.file_size)?;
-            Some(u64::from(section.file_offset) + u64::from(within))
-        })
     }
 
     /// `len` bytes at an RVA, if all are present.
@@ -222,6 +219,7 @@ impl PeHeaders {
                 virtual_size,
                 file_offset,
                 file_size,
+                executable: u32_at(&bytes, 36)? & EXECUTABLE_SECTION != 0,
             })
         };
         Some(Self {
@@ -246,6 +244,23 @@ impl PeHeaders {
             .filter(|&(rva, _)| rva != 0)
     }
 
+    pub(super) fn file_offset(&self, rva: u32) -> Option<u64> {
+        if rva < self.size_of_headers {
+            return Some(rva.into());
+        }
+        self.sections.iter().find_map(|section| {
+            let within = rva
+                .checked_sub(section.rva)
+                .filter(|&at| at < section.file_size)?;
+            Some(u64::from(section.file_offset) + u64::from(within))
+        })
+    }
+
+    /// What tells one build of an image from another.
+    pub fn build(&self) -> (u32, u32) {
+        (self.timestamp, self.size_of_image)
+    }
+
     pub fn is_managed(&self) -> bool {
         self.directory(CLI_DIRECTORY).is_some()
     }
@@ -255,7 +270,7 @@ fn u16_at(bytes: &[u8], offset: usize) -> Option<u16> {
     Some(u16::from_le_bytes(*bytes.get(offset..)?.first_chunk()?))
 }
 
-pub(crate) fn u32_at(bytes: &[u8], offset: usize) -> Option<u32> {
+pub(super) fn u32_at(bytes: &[u8], offset: usize) -> Option<u32> {
     Some(u32::from_le_bytes(*bytes.get(offset..)?.first_chunk()?))
 }
 

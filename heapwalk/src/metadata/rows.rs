@@ -310,7 +310,7 @@ impl Metadata {
     }
 
     /// Row ids of a table, up to the last that the table stream has room for.
-    fn rids(&self, table: Table) -> Range<u32> {
+    pub(super) fn rids(&self, table: Table) -> Range<u32> {
         let room = (self.streams.tables.end - self.streams.tables.start) / 2;
         1..u64::from(self.row_count(table)).min(room) as u32 + 1
     }

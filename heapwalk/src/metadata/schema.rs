@@ -77,6 +77,10 @@ pub struct Token {
 }
 
 impl Token {
+    pub fn new(table: Table, rid: u32) -> Self {
+        Self { table, rid }
+    }
+
     /// The usual form: the table in the top byte, the row id below it.
     pub fn raw(self) -> u32 {
         (self.table as u32) << 24 | self.rid

@@ -1,7 +1,10 @@
 //! Signature blobs (ECMA-335 II.23.2), decoded to a small tree.
 
+use std::cell::RefCell;
+
 use super::Token;
 use super::schema::TYPE_DEF_OR_REF;
+use crate::memory::PointerWidth;
 
 /// Bounds the recursion, and so the depth of every tree that is returned.
 const MAX_DEPTH: u32 = 64;
@@ -92,8 +95,15 @@ const SZARRAY: u8 = 0x1d;
 const MVAR: u8 = 0x1e;
 const CMOD_REQD: u8 = 0x1f;
 const CMOD_OPT: u8 = 0x20;
+const INTERNAL: u8 = 0x21;
 const SENTINEL: u8 = 0x41;
 const PINNED: u8 = 0x45;
+
+#[derive(Clone, Copy, Default)]
+struct Context<'c> {
+    depth: u32,
+    handles: Option<(PointerWidth, &'c RefCell<Vec<u64>>)>,
+}
 
 /// The unread rest of a blob.
 #[derive(Clone, Copy)]
@@ -137,14 +147,25 @@ impl Blob<'_> {
     }
 
     pub fn method(&mut self) -> Option<MethodSig> {
-        self.method_at(0)
+        self.method_at(Context::default())
+    }
+
+    /// A signature that the runtime made for a dynamic method, in which a type may be a pointer.
+    /// Such a method is never generic, so those types come back as its generic arguments.
+    pub fn runtime_method(&mut self, width: PointerWidth) -> Option<(MethodSig, Vec<u64>)> {
+        let handles = RefCell::default();
+        let signature = self.method_at(Context {
+            depth: 0,
+            handles: Some((width, &handles)),
+        })?;
+        Some((signature, handles.into_inner()))
     }
 
     pub fn type_sig(&mut self) -> Option<TypeSig> {
-        self.type_at(0)
+        self.type_at(Context::default())
     }
 
-    fn method_at(&mut self, depth: u32) -> Option<MethodSig> {
+    fn method_at(&mut self, context: Context) -> Option<MethodSig> {
         let convention = self.byte()?;
         let generic_params = if convention & 0x10 != 0 {
             self.unsigned()?
@@ -156,38 +177,39 @@ impl Blob<'_> {
             has_this: convention & 0x20 != 0,
             is_vararg: convention & 0x0f == 0x05,
             generic_params,
-            returns: self.type_at(depth)?,
-            params: self.types(count, depth)?,
+            returns: self.type_at(context)?,
+            params: self.types(count, context)?,
         })
     }
 
-    fn types(&mut self, count: u32, depth: u32) -> Option<Vec<TypeSig>> {
-        (0..count).map(|_| self.type_at(depth)).collect()
+    fn types(&mut self, count: u32, context: Context) -> Option<Vec<TypeSig>> {
+        (0..count).map(|_| self.type_at(context)).collect()
     }
 
-    fn type_at(&mut self, depth: u32) -> Option<TypeSig> {
-        let depth = Some(depth + 1).filter(|&depth| depth <= MAX_DEPTH)?;
+    fn type_at(&mut self, context: Context) -> Option<TypeSig> {
+        let depth = Some(context.depth + 1).filter(|&depth| depth <= MAX_DEPTH)?;
+        let context = Context { depth, ..context };
         Some(match self.byte()? {
-            PTR => TypeSig::Pointer(self.type_at(depth)?.into()),
-            BYREF => TypeSig::ByRef(self.type_at(depth)?.into()),
-            SZARRAY => TypeSig::Vector(self.type_at(depth)?.into()),
+            PTR => TypeSig::Pointer(self.type_at(context)?.into()),
+            BYREF => TypeSig::ByRef(self.type_at(context)?.into()),
+            SZARRAY => TypeSig::Vector(self.type_at(context)?.into()),
             VAR => TypeSig::TypeParam(self.unsigned()?),
             MVAR => TypeSig::MethodParam(self.unsigned()?),
-            FNPTR => TypeSig::FunctionPointer(self.method_at(depth)?.into()),
+            FNPTR => TypeSig::FunctionPointer(self.method_at(context)?.into()),
             code @ (CLASS | VALUETYPE) => TypeSig::Named {
                 token: TYPE_DEF_OR_REF.decode(self.unsigned()?)?,
                 is_value_type: code == VALUETYPE,
             },
             GENERICINST => {
-                let definition = self.type_at(depth)?.into();
+                let definition = self.type_at(context)?.into();
                 let count = self.unsigned()?;
                 TypeSig::Generic {
                     definition,
-                    arguments: self.types(count, depth)?,
+                    arguments: self.types(count, context)?,
                 }
             }
             ARRAY => {
-                let element = self.type_at(depth)?.into();
+                let element = self.type_at(context)?.into();
                 // The runtime allows 32 dimensions; names repeat a comma for each.
                 let rank = self.unsigned().filter(|&rank| rank <= 32)?;
                 for _sizes_then_bounds in 0..2 {
@@ -199,9 +221,15 @@ impl Blob<'_> {
             }
             CMOD_REQD | CMOD_OPT => {
                 self.unsigned()?;
-                self.type_at(depth)?
+                self.type_at(context)?
             }
-            SENTINEL | PINNED => self.type_at(depth)?,
+            INTERNAL => {
+                let (width, handles) = context.handles?;
+                let mut handles = handles.borrow_mut();
+                handles.push(width.read(self.0.split_off(..width as usize)?, 0)?);
+                TypeSig::MethodParam(handles.len() as u32 - 1)
+            }
+            SENTINEL | PINNED => self.type_at(context)?,
             code => TypeSig::Primitive(Primitive::from_element_type(code)?),
         })
     }

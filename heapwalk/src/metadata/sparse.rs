@@ -14,15 +14,47 @@ impl Sparse {
     }
 
     pub fn captured(reader: &Reader, address: u64, size: u64) -> Self {
-        let mut spans: Vec<(u64, u64)> = Vec::new();
-        for (start, bytes) in reader.captured(address, address.saturating_add(size)) {
-            match spans.last_mut() {
-                Some((last, len)) if *last + *len == start => *len += bytes.len() as u64,
-                _ => spans.push((start, bytes.len() as u64)),
-            }
-        }
-        let piece = |(start, len)| Some((start - address, reader.shared(start, len)?));
-        Self(spans.into_iter().filter_map(piece).collect())
+        let pieces = reader.captured(address, address.saturating_add(size));
+        let shared = |(start, bytes): (u64, &[u8])| {
+            (
+                start - address,
+                reader.memory().shared_run(start).slice(..bytes.len()),
+            )
+        };
+        Self::joining(pieces.map(shared).collect())
+    }
+
+    /// `pieces` are in order and do not overlap. Only those that touch are copied.
+    pub fn joining(pieces: Vec<(u64, Bytes)>) -> Self {
+        let runs = pieces.chunk_by(|(start, bytes), (next, _)| start + bytes.len() as u64 == *next);
+        let join = |run: &[(u64, Bytes)]| match run {
+            [only] => only.clone(),
+            _ => (
+                run[0].0,
+                run.iter()
+                    .map(|(_, bytes)| &bytes[..])
+                    .collect::<Vec<_>>()
+                    .concat()
+                    .into(),
+            ),
+        };
+        Self(runs.map(join).collect())
+    }
+
+    pub fn slice(&self, offset: u64, len: u64) -> Self {
+        let clip = |(start, bytes): &(u64, Bytes)| {
+            let (from, to) = (
+                offset.max(*start),
+                (offset + len).min(start + bytes.len() as u64),
+            );
+            (from < to).then(|| {
+                (
+                    from - offset,
+                    bytes.slice((from - start) as usize..(to - start) as usize),
+                )
+            })
+        };
+        Self(self.0.iter().filter_map(clip).collect())
     }
 
     /// The bytes from `offset` up to the next hole.
