@@ -20,8 +20,11 @@ impl fmt::Display for Address {
 impl FromStr for Address {
     type Err = String;
 
-    /// Accepts `0x7f…`, bare hex and WinDbg's backtick.
+    /// Accepts `0x7f…`, bare hex, WinDbg's backtick, and `@123` for a V8 object's id.
     fn from_str(text: &str) -> Result<Self, String> {
+        if let Some(id) = text.strip_prefix('@').and_then(|id| id.parse().ok()) {
+            return Ok(Self(id));
+        }
         let digits = text.to_ascii_lowercase().replace('`', "");
         u64::from_str_radix(digits.strip_prefix("0x").unwrap_or(&digits), 16)
             .map(Self)

@@ -10,6 +10,16 @@
 pub mod bcl;
 pub mod code;
 pub mod concurrency;
+pub mod heap;
+pub mod layout;
 pub mod memory;
 pub mod metadata;
+pub mod modules;
+pub mod roots;
+mod runtime;
 pub mod target;
+pub mod threads;
+pub mod types;
+
+pub use heap::{Object, Value};
+pub use runtime::{NoRuntime, Runtime};

@@ -1,0 +1,222 @@
+//! The managed heap as a [`Graph`], and the proof that every reference lands on an object.
+
+use heapwalk::roots::HandleKind;
+use rustc_hash::FxHashSet;
+
+use super::index::split_by_segment;
+use super::roots::{RootOrigin, Roots};
+use super::{HeapStats, ManagedHeap, ObjectIndex};
+use crate::Session;
+use crate::fact::{Fact, Unavailable};
+use crate::gap::Gap;
+use crate::graph::{Edges, Graph, MAX_LEN, Node};
+use crate::units::{Address, count, counted};
+
+const DANGLING_EXAMPLES: usize = 16;
+
+/// A reference that leads to no object.
+#[derive(Clone, Copy, Debug)]
+pub struct DanglingReference {
+    pub holder: u64,
+    pub offset: u64,
+    pub target: u64,
+}
+
+/// The references in all objects, live or dead, that are not null.
+#[derive(Clone, Debug, Default)]
+pub struct References {
+    pub count: u64,
+    pub wrapping_sum: u64,
+    pub dangling: u64,
+    /// The first few.
+    pub dangling_examples: Vec<DanglingReference>,
+}
+
+pub struct ManagedGraph {
+    pub graph: Graph,
+    pub references: References,
+    /// Indexed by a root's tag.
+    pub(super) origins: Vec<RootOrigin>,
+    /// The slots of a collectible type's statics, with their names, in address order.
+    pub(super) collectible_statics: Vec<(u64, String)>,
+}
+
+impl Fact for ManagedGraph {
+    fn compute(session: &Session) -> Result<Self, Unavailable> {
+        let (heap, stats, index) = (
+            session.managed_heap()?,
+            session.get::<HeapStats>()?,
+            session.get::<ObjectIndex>()?,
+        );
+        let roots = Roots::find(session, heap, index)?;
+        let (edges, references) = edges(heap, stats, index, &roots.static_slots)?;
+
+        // Garbage that a background collection has yet to sweep may refer to garbage that it has swept.
+        let is_explained =
+            heap.gc.collecting || heap.gc.collecting_in_background || !stats.breaks.is_empty();
+        if let Some(first) = references
+            .dangling_examples
+            .first()
+            .filter(|_| !is_explained)
+        {
+            session.note_gap(Gap::damage(
+                format!(
+                    "The targets of {}",
+                    counted(references.dangling, "reference")
+                ),
+                format!(
+                    "no object starts at {}, to which the object at {} refers",
+                    Address(first.target),
+                    Address(first.holder)
+                ),
+                "What only they held counts as dead; another dump may be whole.",
+            ));
+        }
+        let graph = Graph::new(
+            edges,
+            index.types.clone(),
+            index.method_tables().len(),
+            index.sizes.clone(),
+            roots.roots,
+        );
+        Ok(Self {
+            graph,
+            references,
+            origins: roots.origins,
+            collectible_statics: roots.collectible_statics,
+        })
+    }
+}
+
+/// A static is a root of its own, so the runtime's array that stores it gets no edge for it.
+fn edges(
+    heap: ManagedHeap,
+    stats: &HeapStats,
+    index: &ObjectIndex,
+    static_slots: &FxHashSet<u64>,
+) -> Result<(Edges, References), Unavailable> {
+    let runtime = heap.runtime;
+    let dependents = dependent_edges(heap, index);
+    let mut static_arrays: Vec<Node> = static_slots
+        .iter()
+        .filter_map(|&slot| index.node_around(slot))
+        .collect();
+    static_arrays.sort_unstable();
+    static_arrays.dedup();
+    let allocators: Vec<Option<Node>> = index
+        .method_tables()
+        .iter()
+        .map(|&mt| index.node(runtime.loader_allocator(runtime.method_table(mt)?)?))
+        .collect();
+
+    // Each node's entry is first the end of its edges within its segment.
+    let mut offsets = vec![0u32; index.len() + 1];
+    let shares = split_by_segment(&mut offsets[1..], stats)
+        .enumerate()
+        .collect();
+    let parts = heap.each_segment(
+        "Following references",
+        shares,
+        |walker, segment, (near, ends)| {
+            let first = index.nodes_of_segment(near).start;
+            let mut dependents = dependents[dependents.partition_point(|&(key, _)| key < first)..]
+                .iter()
+                .peekable();
+            let mut static_arrays = static_arrays
+                [static_arrays.partition_point(|&array| array < first)..]
+                .iter()
+                .peekable();
+            let (mut targets, mut references) =
+                (Vec::with_capacity(2 * ends.len()), References::default());
+            let mut slots = (first..).zip(ends);
+            walker.walk(segment, |found| {
+                if found.table.is_free() {
+                    return;
+                }
+                let Some((node, end)) = slots.next() else {
+                    return;
+                };
+                let stores_statics = static_arrays.next_if_eq(&&node).is_some();
+                found.references(runtime, |offset, target| {
+                    references.count += 1;
+                    references.wrapping_sum = references.wrapping_sum.wrapping_add(target);
+                    match index.node_near(near, target) {
+                        Some(_)
+                            if stores_statics
+                                && static_slots.contains(&(found.address + offset)) => {}
+                        Some(target) => targets.push(target),
+                        None => references.note_dangling(DanglingReference {
+                            holder: found.address,
+                            offset,
+                            target,
+                        }),
+                    }
+                });
+                while let Some(&(_, value)) = dependents.next_if(|&&(key, _)| key == node) {
+                    targets.push(value);
+                }
+                if found.table.is_collectible {
+                    targets.extend(allocators[index.type_of(node) as usize]);
+                }
+                *end = targets.len() as u32;
+            });
+            (targets, references)
+        },
+    );
+
+    let total: usize = parts.iter().map(|(targets, _)| targets.len()).sum();
+    if total > MAX_LEN {
+        let why = format!(
+            "the heap has more than the limit of {} references",
+            count(MAX_LEN as u64)
+        );
+        return Err(Unavailable::missing(
+            why,
+            "`dumpheap --stat` and `frag` work on a heap of any size.",
+        ));
+    }
+    let (mut targets, mut references) = (Vec::with_capacity(total), References::default());
+    for ((part, found), ends) in parts
+        .into_iter()
+        .zip(split_by_segment(&mut offsets[1..], stats))
+    {
+        let base = targets.len() as u32;
+        ends.iter_mut().for_each(|end| *end += base);
+        targets.extend(part);
+        references.merge(found);
+    }
+    Ok((Edges { offsets, targets }, references))
+}
+
+/// From each dependent handle's key to its value, in the keys' order.
+fn dependent_edges(heap: ManagedHeap, index: &ObjectIndex) -> Vec<(Node, Node)> {
+    let handles = heap
+        .runtime
+        .handles()
+        .unwrap_or_default()
+        .iter()
+        .filter(|handle| handle.kind == HandleKind::Dependent);
+    let mut edges: Vec<_> = handles
+        .filter_map(|handle| Some((index.node(handle.target)?, index.node(handle.dependent?)?)))
+        .collect();
+    edges.sort_unstable();
+    edges
+}
+
+impl References {
+    #[cold]
+    fn note_dangling(&mut self, reference: DanglingReference) {
+        self.dangling += 1;
+        if self.dangling_examples.len() < DANGLING_EXAMPLES {
+            self.dangling_examples.push(reference);
+        }
+    }
+
+    fn merge(&mut self, other: Self) {
+        self.count += other.count;
+        self.wrapping_sum = self.wrapping_sum.wrapping_add(other.wrapping_sum);
+        self.dangling += other.dangling;
+        self.dangling_examples.extend(other.dangling_examples);
+        self.dangling_examples.truncate(DANGLING_EXAMPLES);
+    }
+}

@@ -1,0 +1,271 @@
+//! The GC's heaps and the variables beside them.
+
+use super::generations::{GenerationTable, SegmentHeader};
+use super::{Globals, Unproved};
+use crate::memory::Reader;
+
+/// A server heap's generation table and variables lie within this many bytes of its start.
+const HEAP_SPAN: u64 = 0x2800;
+const MAX_HEAPS: u64 = 1024;
+const NO_TABLE: Unproved = Unproved::new(
+    "generation table",
+    "no global leads to evenly spaced entries that start the small and large object heaps",
+);
+
+/// Positions in `GcDacVars`, counted from its first pointer. Runtimes only append to it.
+#[derive(Clone, Copy)]
+enum Variable {
+    Build = 0,
+    GenerationTable = 3,
+    MaxGeneration = 4,
+    BackgroundState = 6,
+    EphemeralSegment = 7,
+    AllocationEnd = 12,
+    OutOfMemory = 14,
+    FinalizerQueue = 15,
+    HeapCount = 19,
+    Heaps = 20,
+    InvalidCount = 21,
+}
+
+/// The table in which the GC of .NET Core publishes the addresses of its variables.
+#[derive(Clone, Copy, Debug)]
+struct Variables(u64);
+
+impl Variables {
+    /// It starts with a version, the size of a generation and, from .NET 5, their number.
+    fn candidates<'a>(reader: &'a Reader, globals: &'a Globals) -> impl Iterator<Item = Self> + 'a {
+        let p = reader.pointer_size();
+        globals
+            .words(reader)
+            .filter(|&(_, version)| version < 0x1_0000 && (1..=8).contains(&(version & 0xff)))
+            .filter(move |&(at, _)| {
+                reader
+                    .slot(at, 1)
+                    .is_some_and(|size| (12 * p..64 * p).contains(&size))
+            })
+            .map(move |(at, _)| {
+                Self(
+                    at + if reader.slot(at, 2) == Some(5) {
+                        3 * p
+                    } else {
+                        2 * p
+                    },
+                )
+            })
+            .filter(|table| table.address(reader, Variable::Build).is_some())
+            .filter(|table| {
+                table
+                    .int(reader, Variable::MaxGeneration)
+                    .is_none_or(|max| max == 2)
+            })
+    }
+
+    fn address(self, reader: &Reader, variable: Variable) -> Option<u64> {
+        reader
+            .slot(self.0, variable as u64)
+            .filter(|&address| address != 0)
+    }
+
+    fn pointer(self, reader: &Reader, variable: Variable) -> Option<u64> {
+        reader.ptr(self.address(reader, variable)?)
+    }
+
+    fn int(self, reader: &Reader, variable: Variable) -> Option<u32> {
+        reader.u32(self.address(reader, variable)?)
+    }
+
+    fn heaps(self, reader: &Reader) -> Option<(bool, Vec<HeapAnchors>)> {
+        if let Some(table) = self.address(reader, Variable::GenerationTable) {
+            let table = GenerationTable::find(
+                reader,
+                reader.words(table, table.saturating_add(HEAP_SPAN)),
+            )?;
+            let ephemeral = self.pointer(reader, Variable::EphemeralSegment);
+            let heap = HeapAnchors {
+                table,
+                allocation: ephemeral.zip(self.pointer(reader, Variable::AllocationEnd)),
+                finalizer_queue: self.pointer(reader, Variable::FinalizerQueue),
+                out_of_memory: self.address(reader, Variable::OutOfMemory),
+            };
+            return Some((false, vec![heap]));
+        }
+        // With DATAS the array also has idle heaps, which the count leaves out.
+        let count = u64::from(self.int(reader, Variable::HeapCount)?);
+        let heaps = server_heaps(
+            reader,
+            self.pointer(reader, Variable::Heaps)?,
+            count.min(MAX_HEAPS),
+        );
+        (count > 0 && heaps.len() as u64 == count).then_some((true, heaps))
+    }
+}
+
+/// Where one heap's state is.
+#[derive(Clone, Debug)]
+pub(crate) struct HeapAnchors {
+    pub table: GenerationTable,
+    /// The segment being allocated in, and the true end of its objects; its header's is stale.
+    pub allocation: Option<(u64, u64)>,
+    pub finalizer_queue: Option<u64>,
+    /// The record of the last failed allocation.
+    pub out_of_memory: Option<u64>,
+}
+
+#[derive(Clone, Debug)]
+pub struct GcLayout {
+    pub server: bool,
+    pub(crate) heaps: Vec<HeapAnchors>,
+    variables: Option<Variables>,
+}
+
+impl GcLayout {
+    pub(crate) fn discover(reader: &Reader, globals: &Globals) -> Result<Self, Unproved> {
+        Variables::candidates(reader, globals)
+            .find_map(|variables| {
+                let (server, heaps) = variables.heaps(reader)?;
+                Some(Self {
+                    server,
+                    heaps,
+                    variables: Some(variables),
+                })
+            })
+            .or_else(|| Self::without_variables(reader, globals))
+            .ok_or(NO_TABLE)
+    }
+
+    fn without_variables(reader: &Reader, globals: &Globals) -> Option<Self> {
+        if let Some(table) = GenerationTable::find(reader, globals.words(reader)) {
+            let finalizer_queue = globals
+                .outward_pointers()
+                .find(|&queue| FinalizerLayout::of(reader, queue, table.entries).is_some());
+            let heap = HeapAnchors {
+                table,
+                allocation: None,
+                finalizer_queue,
+                out_of_memory: None,
+            };
+            return Some(Self {
+                server: false,
+                heaps: vec![heap],
+                variables: None,
+            });
+        }
+        let heaps = globals
+            .outward_pointers()
+            .map(|array| server_heaps(reader, array, MAX_HEAPS))
+            .max_by_key(Vec::len)?;
+        (!heaps.is_empty()).then_some(Self {
+            server: true,
+            heaps,
+            variables: None,
+        })
+    }
+
+    pub fn generation_size(&self) -> u64 {
+        self.heaps[0].table.entry_size
+    }
+
+    pub fn uses_regions(&self) -> bool {
+        self.heaps[0].table.allocation_start.is_none()
+    }
+
+    /// Whether the GC's own table of variables was found and agreed with the structures.
+    pub fn has_variable_table(&self) -> bool {
+        self.variables.is_some()
+    }
+
+    /// Whether a blocking collection has the heap in an inconsistent state.
+    pub(crate) fn is_collecting(&self, reader: &Reader) -> Option<bool> {
+        Some(self.variables?.int(reader, Variable::InvalidCount)? != 0)
+    }
+
+    /// Whether a background collection is marking or sweeping.
+    pub(crate) fn is_collecting_in_background(&self, reader: &Reader) -> Option<bool> {
+        const IDLE: u32 = 2;
+        Some(self.variables?.int(reader, Variable::BackgroundState)? != IDLE)
+    }
+}
+
+/// Up to `most` heaps of the array at `array`, for as long as each has its table where the first does.
+fn server_heaps(reader: &Reader, array: u64, most: u64) -> Vec<HeapAnchors> {
+    let p = reader.pointer_size();
+    let Some((first, table)) = reader.follow(array, 0).and_then(|heap| {
+        Some((
+            heap,
+            GenerationTable::find(reader, reader.words(heap, heap + HEAP_SPAN))?,
+        ))
+    }) else {
+        return Vec::new();
+    };
+    let table_offset = table.first_segment - first;
+    let variables = allocation_variables(reader, first, &table);
+    let mut seen = rustc_hash::FxHashSet::default();
+    (0..most)
+        .map_while(|index| {
+            let heap = reader
+                .follow(array, index * p)
+                .filter(|&heap| seen.insert(heap))?;
+            let variable = |index: u64| reader.slot(heap + variables?, index);
+            Some(HeapAnchors {
+                table: GenerationTable::at(reader, heap + table_offset, table.entry_size)?,
+                allocation: variable(1).zip(variable(0)),
+                finalizer_queue: variable(2),
+                out_of_memory: variables.map(|offset| heap + offset + 3 * p),
+            })
+        })
+        .collect()
+}
+
+/// The offset in a server heap of its allocation end, ephemeral segment and finalizer queue,
+/// which stand together in that order.
+fn allocation_variables(reader: &Reader, heap: u64, table: &GenerationTable) -> Option<u64> {
+    let young = table.first(reader, 0)?.chain(reader).0;
+    super::offsets(reader, HEAP_SPAN).find(|&offset| {
+        let word = |index| reader.slot(heap + offset, index).unwrap_or(0);
+        young
+            .iter()
+            .any(|segment: &SegmentHeader| segment.address == word(1) && segment.holds(word(0)))
+            && FinalizerLayout::of(reader, word(2), table.entries).is_some()
+    })
+}
+
+/// The bounds of the parts of one heap's finalizer queue.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct FinalizerLayout {
+    pub start: u64,
+    /// Objects before this are only registered; those from here to `end` wait to be finalized.
+    pub ready: u64,
+    pub end: u64,
+}
+
+impl FinalizerLayout {
+    /// One fill pointer for each generation and two for the ready objects, then the array's
+    /// bounds. .NET Framework has the array's start first.
+    pub fn of(reader: &Reader, queue: u64, generations: u64) -> Option<Self> {
+        let p = reader.pointer_size();
+        let words: Vec<u64> = reader
+            .width()
+            .words(&reader.bytes(queue, (generations + 4) * p)?)
+            .collect();
+        let (&limit, rest) = words.split_last()?;
+        [rest.split_last()?, rest.split_first()?]
+            .into_iter()
+            .find_map(|(&start, fills)| {
+                let end = *fills.last()?;
+                let ordered = fills.is_sorted() && start <= fills[0] && end <= limit;
+                // The array starts with room for 100 objects, and only grows.
+                let capacity = limit
+                    .checked_sub(start)
+                    .filter(|bytes| (100 * p..1 << 34).contains(bytes));
+                let aligned = words.iter().all(|word| word.is_multiple_of(p));
+                (ordered && aligned && capacity.is_some() && reader.is_captured(start)).then(|| {
+                    Self {
+                        start,
+                        ready: fills[fills.len() - 3],
+                        end,
+                    }
+                })
+            })
+    }
+}

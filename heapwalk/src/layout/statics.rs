@@ -1,0 +1,274 @@
+//! Where a type's static and thread-static fields are stored.
+
+use super::modules::MODULE_SPAN;
+use super::{Unproved, offset_where, offsets};
+use crate::Runtime;
+use crate::threads::Thread;
+use crate::types::MethodTable;
+
+/// A Thread's thread-static storage is named within this many bytes of its start.
+const THREAD_SPAN: u64 = 0x600;
+const GENERIC_STATICS_FLAG: u32 = 0x4;
+const DYNAMIC_STATICS_FLAG: u32 = 0x2;
+
+/// What the offsets of a type's static fields count from.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct StaticsBase {
+    /// For references, and for structs, which are boxed.
+    pub references: Option<u64>,
+    pub primitives: Option<u64>,
+}
+
+#[derive(Clone, Debug)]
+pub enum StaticsLayout {
+    /// Up to .NET 8: each module has a block, with a side table for its generic types.
+    PerModule {
+        /// In a Module: its block, followed by the index of its per-thread blocks.
+        block: u64,
+        /// In a block: the pointer to its reference statics.
+        references: u64,
+        /// In a Thread: the table of its blocks, followed by that table's length.
+        thread_blocks: Option<u64>,
+        /// In an EEClass's optional fields: the side-table id of an emitted or collectible type.
+        class_id: Option<u64>,
+    },
+    /// From .NET 9: each type's storage is named just before its auxiliary data.
+    PerType {
+        /// In a Thread: its thread-local data.
+        thread_data: Option<u64>,
+    },
+}
+
+impl StaticsLayout {
+    pub(crate) fn discover(runtime: &Runtime) -> Result<Self, Unproved> {
+        const NO_BLOCK: Unproved = Unproved::new(
+            "statics",
+            "the core library has no block of statics that leads back to it and into the heap",
+        );
+        let reader = runtime.reader();
+        let p = reader.pointer_size();
+        let threads = runtime.threads().unwrap_or_default();
+        if runtime.layout().types.auxiliary_data {
+            // Two counts and two arrays, then the owning Thread.
+            let thread_data = threads.iter().find_map(|thread| {
+                offset_where(reader, thread.address, THREAD_SPAN, |data| {
+                    reader.follow(data, 8 + 2 * p) == Some(thread.address)
+                })
+            });
+            return Ok(Self::PerType { thread_data });
+        }
+        let core = runtime.core_library().ok_or(NO_BLOCK)?.address;
+        let gc = runtime.gc()?;
+        let (block, references) = offsets(reader, MODULE_SPAN)
+            .find_map(|offset| {
+                let block = reader.follow(core, offset)?;
+                offset_where(reader, reader.follow(block, 0)?, 0x80, |module| {
+                    module == core
+                })?;
+                let in_heap = |at: &u64| {
+                    reader
+                        .ptr(block + at)
+                        .is_some_and(|slots| gc.segment_at(slots).is_some())
+                };
+                Some((offset, [3 * p, 4 * p].into_iter().find(in_heap)?))
+            })
+            .ok_or(NO_BLOCK)?;
+        Ok(Self::PerModule {
+            block,
+            references,
+            thread_blocks: thread_blocks(runtime, threads, core + block),
+            class_id: class_id(runtime, core),
+        })
+    }
+
+    pub(crate) fn base(&self, runtime: &Runtime, table: &MethodTable) -> Option<StaticsBase> {
+        let reader = runtime.reader();
+        let p = reader.pointer_size();
+        match *self {
+            Self::PerType { .. } => {
+                let data = per_type_data(runtime, table)?;
+                // The low bit is set until the type's initializer has run.
+                let base =
+                    |back: u64| Some(reader.ptr(data - back * p)? & !1).filter(|&base| base != 0);
+                (reader.ptr(data - p) == Some(table.address)).then(|| StaticsBase {
+                    references: base(3),
+                    primitives: base(2),
+                })
+            }
+            Self::PerModule {
+                block,
+                references,
+                class_id,
+                ..
+            } => {
+                let block = reader.follow(table.loader_module, block)?;
+                let Some(id) = dynamic_id(runtime, table, class_id)? else {
+                    return Some(StaticsBase {
+                        references: reader.follow(block, references),
+                        primitives: Some(block),
+                    });
+                };
+                let entry = side_entry(runtime, block + p, id)?;
+                Some(match table.is_collectible {
+                    // Both are arrays behind handles of the type's loader allocator.
+                    true => StaticsBase {
+                        references: collectible_array(runtime, table, reader.ptr(entry)?),
+                        primitives: None,
+                    },
+                    false => StaticsBase {
+                        references: reader.follow(entry, 0),
+                        primitives: Some(entry),
+                    },
+                })
+            }
+        }
+    }
+
+    pub(crate) fn thread_base(
+        &self,
+        runtime: &Runtime,
+        thread: &Thread,
+        table: &MethodTable,
+    ) -> Option<StaticsBase> {
+        let reader = runtime.reader();
+        let p = reader.pointer_size();
+        match *self {
+            Self::PerType { .. } => {
+                // The index's top byte says which store holds it; 0 is the non-collectible array,
+                // and indexes count from that array's start, not from its elements.
+                let index = reader
+                    .u32(per_type_data(runtime, table)? - 4 * p - 4)
+                    .filter(|index| index >> 24 == 0)?;
+                let array = runtime.object(self.thread_array(runtime, thread)?)?;
+                let slots = array.element(u64::from(index).checked_sub(2)?)?.object()?;
+                Some(StaticsBase {
+                    references: Some(slots.address),
+                    primitives: None,
+                })
+            }
+            Self::PerModule {
+                block,
+                thread_blocks,
+                class_id,
+                ..
+            } if !table.is_collectible => {
+                let block = thread_block(
+                    runtime,
+                    thread.address + thread_blocks?,
+                    table.loader_module + block,
+                )?;
+                let (primitives, handle) = match dynamic_id(runtime, table, class_id)? {
+                    Some(id) => side_entry(runtime, block, id).map(|entry| (entry, entry))?,
+                    None => (block, block + 2 * p),
+                };
+                Some(StaticsBase {
+                    references: slots_behind(runtime, handle),
+                    primitives: Some(primitives),
+                })
+            }
+            Self::PerModule { .. } => None,
+        }
+    }
+
+    /// From .NET 9, the array of a thread's statics, which no handle holds.
+    pub(crate) fn thread_array(&self, runtime: &Runtime, thread: &Thread) -> Option<u64> {
+        let Self::PerType { thread_data } = *self else {
+            return None;
+        };
+        let reader = runtime.reader();
+        reader.follow(reader.follow(thread.address, thread_data?)?, 8)
+    }
+}
+
+fn per_type_data(runtime: &Runtime, table: &MethodTable) -> Option<u64> {
+    runtime
+        .reader()
+        .follow(table.address, runtime.layout().types.writeable_data())
+        .filter(|&data| data > 0x100)
+}
+
+/// The type's place in its module's side table, or `Some(None)` for one that is in the block itself.
+fn dynamic_id(
+    runtime: &Runtime,
+    table: &MethodTable,
+    class_id: Option<u64>,
+) -> Option<Option<u64>> {
+    let reader = runtime.reader();
+    let p = reader.pointer_size();
+    match table.low_flags() {
+        // The first optional member is the static FieldDescs and the id.
+        flags if flags & GENERIC_STATICS_FLAG != 0 => {
+            reader.ptr(table.optional_members(runtime)? + p).map(Some)
+        }
+        flags if flags & DYNAMIC_STATICS_FLAG != 0 => reader
+            .u32(optional_fields(runtime, table)? + class_id?)
+            .map(|id| Some(id.into())),
+        _ => Some(None),
+    }
+}
+
+fn optional_fields(runtime: &Runtime, table: &MethodTable) -> Option<u64> {
+    let types = &runtime.layout().types;
+    types
+        .class_link
+        .resolve(runtime.reader(), table.class + types.pointer_size)
+}
+
+/// COM fields come before the id on Windows. In a type that has no id, it is all ones.
+fn class_id(runtime: &Runtime, core: u64) -> Option<u64> {
+    let p = runtime.reader().pointer_size();
+    let loaded = runtime.module_layout().ok()?.loaded_types(runtime, core);
+    let optional = loaded
+        .into_iter()
+        .find_map(|table| optional_fields(runtime, runtime.method_table(table)?))?;
+    (2 * p..8 * p)
+        .step_by(4)
+        .find(|offset| runtime.reader().u32(optional + offset) == Some(u32::MAX))
+}
+
+/// The side table at `at`, followed by its length, has an entry pointer and flags for each id.
+fn side_entry(runtime: &Runtime, at: u64, id: u64) -> Option<u64> {
+    let reader = runtime.reader();
+    let len = reader.slot(at, 1)?.min(1 << 24);
+    (id < len).then(|| reader.follow(reader.follow(at, 0)?, 2 * id * reader.pointer_size()))?
+}
+
+/// The elements of the `Object[]` behind the handle that is stored at `at`.
+fn slots_behind(runtime: &Runtime, at: u64) -> Option<u64> {
+    let reader = runtime.reader();
+    let array = runtime.object(reader.ptr(reader.follow(at, 0)?)?)?;
+    array
+        .method_table()
+        .is_array()
+        .then(|| array.elements_address())
+}
+
+/// A loader handle is an index into the allocator's slots, plus one, doubled.
+fn collectible_array(runtime: &Runtime, table: &MethodTable, handle: u64) -> Option<u64> {
+    let allocator = runtime.object(runtime.loader_allocator(table)?)?;
+    let slot = allocator
+        .object(&["m_slots"])?
+        .element((handle >> 1).checked_sub(1)?)?;
+    Some(slot.object()?.elements_address())
+}
+
+/// A thread's block for the module whose own block is named at `module_block`.
+fn thread_block(runtime: &Runtime, table: u64, module_block: u64) -> Option<u64> {
+    let reader = runtime.reader();
+    let p = reader.pointer_size();
+    let index = reader.slot(module_block, 1)?;
+    (index < reader.slot(table, 1)?.min(1 << 20))
+        .then(|| reader.follow(reader.follow(table, 0)?, index * p))?
+}
+
+/// Nearly every thread that has run managed code has thread statics of the core library.
+fn thread_blocks(runtime: &Runtime, threads: &[Thread], core_block: u64) -> Option<u64> {
+    let p = runtime.reader().pointer_size();
+    threads.iter().find_map(|thread| {
+        offsets(runtime.reader(), THREAD_SPAN).find(|&offset| {
+            thread_block(runtime, thread.address + offset, core_block)
+                .and_then(|block| slots_behind(runtime, block + 2 * p))
+                .is_some()
+        })
+    })
+}

@@ -1,0 +1,223 @@
+//! Loaded modules, and their metadata from the dump or from the user's files.
+
+use std::sync::OnceLock;
+
+use bytes::Bytes;
+use rustc_hash::FxHashMap;
+
+use crate::Runtime;
+use crate::layout::ImageLinks;
+use crate::metadata::{Metadata, PeImage, Table};
+use crate::target::file_name;
+
+pub struct Module {
+    /// Of the runtime's native `Module`.
+    pub address: u64,
+    /// The file that it was loaded from, where the dump says.
+    pub path: Option<String>,
+    /// The assembly's simple name, where the dump holds it.
+    simple_name: Option<String>,
+    /// Where its file is in memory. It may be there twice: flat, and mapped to run.
+    pub bases: Vec<u64>,
+    /// Emitted at run time, so it has no image.
+    pub is_dynamic: bool,
+    file: OnceLock<Option<Bytes>>,
+    metadata: OnceLock<Option<Metadata>>,
+}
+
+impl Module {
+    fn read(runtime: &Runtime, links: &ImageLinks, address: u64) -> Self {
+        let reader = runtime.reader();
+        let mut bases = links.bases(reader, address);
+        let name_pointer = links.name_pointer(reader, address);
+        // An assembly inside a single-file app lies in the executable, whose name is not its own.
+        let holder = name_pointer.and_then(|pointer| runtime.image_at(pointer));
+        let image = holder.filter(|image| {
+            bases.is_empty()
+                || bases.contains(&image.base)
+                || reader.array(image.base) == Some(*b"MZ")
+                    && !bases.iter().any(|&base| image.contains(base))
+        });
+        if let Some(image) = image {
+            bases.extend(
+                runtime
+                    .target()
+                    .images
+                    .iter()
+                    .filter(|other| other.path == image.path)
+                    .map(|other| other.base),
+            );
+        }
+        bases.sort_unstable();
+        bases.dedup();
+        let simple_name = links.simple_name(reader, address);
+        Self {
+            address,
+            path: image.map(|image| image.path.clone()),
+            is_dynamic: bases.is_empty() && simple_name.is_some(),
+            simple_name,
+            bases,
+            file: OnceLock::new(),
+            metadata: OnceLock::new(),
+        }
+    }
+
+    /// The file name, such as `System.Linq.dll`; for a dynamic module, the assembly's name.
+    pub fn name(&self, runtime: &Runtime) -> String {
+        let in_dump = || {
+            self.images(runtime)
+                .find_map(|image| Some(image.metadata().ok()?.module_name()?.to_owned()))
+        };
+        match (&self.path, &self.simple_name) {
+            (Some(path), _) => file_name(path).to_owned(),
+            (None, Some(name)) if self.is_dynamic => name.clone(),
+            (None, Some(name)) => format!("{name}.dll"),
+            (None, None) => in_dump().unwrap_or_else(|| "unnamed module".to_owned()),
+        }
+    }
+
+    /// Each copy of the module's image whose headers the dump holds.
+    pub fn images<'a>(&'a self, runtime: &'a Runtime) -> impl Iterator<Item = PeImage> + 'a {
+        self.bases
+            .iter()
+            .filter_map(|&base| PeImage::in_memory(runtime.reader(), base))
+    }
+
+    /// The user's copy of the module's file, if it is the same build.
+    pub fn file(&self, runtime: &Runtime) -> Option<&Bytes> {
+        let find = || {
+            let candidates = runtime.target().binaries.named(&self.name(runtime));
+            candidates.into_iter().find(|file| {
+                PeImage::from_file(file.clone())
+                    .is_some_and(|file| self.is_same_build(runtime, &file))
+            })
+        };
+        self.file.get_or_init(find).as_ref()
+    }
+
+    /// Names from another build would be wrong without looking wrong, so all that can be
+    /// compared must agree, and something must have been compared.
+    fn is_same_build(&self, runtime: &Runtime, file: &PeImage) -> bool {
+        let identity = |image: &PeImage| (image.headers().timestamp, image.headers().size_of_image);
+        let same_headers = self
+            .images(runtime)
+            .next()
+            .map(|image| identity(&image) == identity(file));
+        let loaded_types = runtime
+            .module_layout()
+            .ok()
+            .and_then(|layout| layout.type_count(runtime.reader(), self.address));
+        let same_types = || Some(loaded_types? == file.metadata().ok()?.row_count(Table::TypeDef));
+        same_headers.or_else(same_types) == Some(true)
+    }
+
+    /// From the dump if it holds all of it, else from the user's file, else the part in the dump.
+    pub fn metadata(&self, runtime: &Runtime) -> Option<&Metadata> {
+        let find = || {
+            let in_dump = self
+                .images(runtime)
+                .filter_map(|image| image.metadata().ok())
+                .max_by_key(Metadata::is_complete);
+            if in_dump.as_ref().is_some_and(Metadata::is_complete) {
+                return in_dump;
+            }
+            self.file(runtime)
+                .and_then(|file| PeImage::from_file(file.clone())?.metadata().ok())
+                .or(in_dump)
+        };
+        self.metadata.get_or_init(find).as_ref()
+    }
+
+    /// Whether it ships with .NET or ASP.NET, and so is not the application's to change.
+    pub fn is_framework(&self, runtime: &Runtime) -> bool {
+        let name = self.name(runtime).to_ascii_lowercase();
+        let first_part = name.split('.').next().unwrap_or_default();
+        let prefixes = [
+            "microsoft.aspnetcore",
+            "microsoft.extensions",
+            "microsoft.win32",
+            "microsoft.csharp",
+            "microsoft.visualbasic",
+            "microsoft.net.",
+        ];
+        [
+            "system",
+            "mscorlib",
+            "netstandard",
+            "windowsbase",
+            "presentationcore",
+            "presentationframework",
+        ]
+        .contains(&first_part)
+            || prefixes.iter().any(|prefix| name.starts_with(prefix))
+    }
+}
+
+pub(crate) struct Modules {
+    pub links: ImageLinks,
+    list: Vec<Module>,
+    by_address: FxHashMap<u64, usize>,
+    whole: bool,
+    /// Modules that a type names but the list lacks, as in a damaged dump.
+    unlisted: elsa::sync::FrozenMap<u64, Box<Module>>,
+}
+
+impl Runtime {
+    /// In the order of their loading, so the core library is first.
+    pub fn modules(&self) -> &[Module] {
+        &self.module_list().list
+    }
+
+    /// False if the list could not be found, or not followed to its end.
+    pub fn has_all_modules(&self) -> bool {
+        self.module_list().whole
+    }
+
+    pub fn core_library(&self) -> Option<&Module> {
+        self.modules().first()
+    }
+
+    /// The module whose native `Module` is at `address`.
+    pub fn module(&self, address: u64) -> Option<&Module> {
+        let modules = self.module_list();
+        match modules.by_address.get(&address) {
+            Some(&index) => Some(&modules.list[index]),
+            None if self.reader().is_captured(address) => {
+                Some(modules.unlisted.insert_with(address, || {
+                    Box::new(Module::read(self, &modules.links, address))
+                }))
+            }
+            None => None,
+        }
+    }
+
+    pub(crate) fn module_list(&self) -> &Modules {
+        self.cache.modules.get_or_init(|| {
+            let core = || {
+                self.method_table(self.layout().types.string)
+                    .map(|string| string.module)
+                    .filter(|&core| self.reader().is_captured(core))
+            };
+            let (addresses, whole) = match self.module_layout() {
+                Ok(layout) => layout.modules(self.reader()),
+                Err(_) => (core().into_iter().collect(), false),
+            };
+            let links = ImageLinks::discover(self, &addresses);
+            let mut by_address = FxHashMap::default();
+            let mut list = Vec::new();
+            for address in addresses {
+                by_address.entry(address).or_insert_with(|| {
+                    list.push(Module::read(self, &links, address));
+                    list.len() - 1
+                });
+            }
+            Modules {
+                links,
+                list,
+                by_address,
+                whole,
+                unlisted: Default::default(),
+            }
+        })
+    }
+}

@@ -1,0 +1,11 @@
+//! What keeps objects alive from outside the heap.
+
+mod collectible;
+mod finalizer;
+mod handles;
+mod statics;
+
+pub use finalizer::FinalizerQueue;
+pub(crate) use handles::Handles;
+pub use handles::{Handle, HandleKind};
+pub use statics::StaticSlot;

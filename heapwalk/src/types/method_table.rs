@@ -1,0 +1,271 @@
+//! A MethodTable, accepted only if its EEClass leads back to it.
+
+use std::sync::OnceLock;
+
+use super::Field;
+use crate::Runtime;
+use crate::heap::GcDesc;
+use crate::layout::{Link, RowLocation, TypeLayout};
+
+const HAS_COMPONENTS: u32 = 0x8000_0000;
+const HAS_FINALIZER: u32 = 0x0010_0000;
+const GENERICS: u32 = 0x30;
+const MODULE_OVERRIDE: u16 = 0x10;
+/// Deeper inheritance than this is a cycle.
+const MAX_ANCESTORS: usize = 256;
+const MAX_GENERIC_ARGUMENTS: u16 = 1024;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Category {
+    Class,
+    Struct,
+    Nullable,
+    Enum,
+    Primitive,
+    /// A one-dimensional array indexed from zero.
+    Vector,
+    Array,
+    Interface,
+    /// The GC's filler between objects.
+    Free,
+}
+
+pub struct MethodTable {
+    pub address: u64,
+    /// The size of an instance with no components, its header included.
+    pub base_size: u32,
+    /// Of an array's element or a string's character; otherwise 0.
+    pub component_size: u16,
+    pub category: Category,
+    pub has_references: bool,
+    pub is_collectible: bool,
+    pub parent: Option<u64>,
+    /// The MethodTable whose code and EEClass this one shares; itself if it shares none.
+    pub canonical: u64,
+    pub class: u64,
+    /// The native `Module` that defines the type.
+    pub module: u64,
+    /// The native `Module` that holds this instantiation and its statics.
+    pub loader_module: u64,
+    /// In the defining module's TypeDef table; 0 for an array.
+    pub row: u32,
+    flags: u32,
+    pub(crate) name: OnceLock<(String, bool)>,
+    pub(crate) definition_name: OnceLock<Option<String>>,
+    pub(crate) declared_fields: OnceLock<Vec<Field>>,
+    pub(crate) instance_fields: OnceLock<Vec<Field>>,
+    pub(crate) references: OnceLock<Option<GcDesc>>,
+}
+
+impl MethodTable {
+    fn read(runtime: &Runtime, address: u64) -> Option<Self> {
+        let (reader, layout) = (runtime.reader(), &runtime.layout().types);
+        let p = layout.pointer_size;
+        let flags = reader.u32(address)?;
+        let mut table = Self {
+            address,
+            base_size: reader.u32(address + 4)?,
+            component_size: if flags & HAS_COMPONENTS == 0 {
+                0
+            } else {
+                flags as u16
+            },
+            category: Category::Free,
+            has_references: false,
+            is_collectible: false,
+            parent: None,
+            canonical: address,
+            class: 0,
+            module: 0,
+            loader_module: 0,
+            row: 0,
+            flags,
+            name: OnceLock::new(),
+            definition_name: OnceLock::new(),
+            declared_fields: OnceLock::new(),
+            instance_fields: OnceLock::new(),
+            references: OnceLock::new(),
+        };
+        if Some(address) == layout.free {
+            return Some(table);
+        }
+
+        let stored = reader.ptr(address + layout.class_or_canonical())?;
+        table.canonical = match stored & 3 {
+            0 => address,
+            3 => reader.ptr(stored - 3)?,
+            _ => stored & !3,
+        };
+        table.class = reader
+            .follow(table.canonical, layout.class_or_canonical())
+            .filter(|class| class & 3 == 0)?;
+        if layout
+            .class_link
+            .read(reader, table.class + layout.class_to_table)?
+            != table.canonical
+        {
+            return None;
+        }
+
+        table.category = match flags >> 16 & 0xf {
+            4 => Category::Struct,
+            5 => Category::Nullable,
+            6 => Category::Enum,
+            7 => Category::Primitive,
+            8 | 9 => Category::Array,
+            0xa | 0xb => Category::Vector,
+            0xc => Category::Interface,
+            _ => Category::Class,
+        };
+        table.has_references = flags & layout.has_references_flag != 0;
+        table.is_collectible = flags & layout.collectible_flag != 0;
+        table.parent = reader.follow(address, TypeLayout::PARENT);
+        if flags & layout.indirect_parent_flag != 0 {
+            table.parent = reader
+                .ptr(address + TypeLayout::PARENT)
+                .and_then(|cell| reader.follow(cell.wrapping_add(TypeLayout::PARENT), 0));
+        }
+        table.row = match layout.row {
+            RowLocation::HalfWord => reader.u16(address + 0xa)?.into(),
+            RowLocation::SecondFlags => reader.u32(address + 8)? >> 8,
+        };
+        let named_module = layout.module_link.read(reader, address + layout.module())?;
+        (table.module, table.loader_module) = match layout.auxiliary_data {
+            true => (
+                named_module,
+                reader
+                    .follow(address, layout.writeable_data())
+                    .and_then(|data| reader.follow(data, 8))
+                    .unwrap_or(named_module),
+            ),
+            false if table.is_generic() => {
+                (defining_module(runtime, table.canonical)?, named_module)
+            }
+            false => (named_module, named_module),
+        };
+        (table.category == Category::Interface
+            || u64::from(table.base_size) >= 2 * p
+            || table.is_generic())
+        .then_some(table)
+    }
+
+    /// The flags that share their bits with the component size.
+    pub(crate) fn low_flags(&self) -> u32 {
+        if self.flags & HAS_COMPONENTS == 0 {
+            self.flags & 0xffff
+        } else {
+            0
+        }
+    }
+
+    pub fn is_generic(&self) -> bool {
+        self.low_flags() & GENERICS != 0
+    }
+
+    pub fn is_array(&self) -> bool {
+        matches!(self.category, Category::Vector | Category::Array)
+    }
+
+    pub fn is_free(&self) -> bool {
+        self.category == Category::Free
+    }
+
+    pub fn is_value_type(&self) -> bool {
+        matches!(
+            self.category,
+            Category::Struct | Category::Nullable | Category::Enum | Category::Primitive
+        )
+    }
+
+    pub fn has_finalizer(&self) -> bool {
+        self.flags & HAS_FINALIZER != 0
+    }
+
+    /// An array's number of dimensions. Each dimension adds its length and lower bound to the base size.
+    pub fn rank(&self, runtime: &Runtime) -> u64 {
+        match self.category {
+            Category::Array => {
+                (u64::from(self.base_size).saturating_sub(3 * runtime.reader().pointer_size()) / 8)
+                    .clamp(1, 32)
+            }
+            _ => 1,
+        }
+    }
+
+    /// The type handle of an array's elements.
+    pub fn element_type(&self, runtime: &Runtime) -> Option<u64> {
+        let at = self.address + runtime.layout().types.instantiation_or_element();
+        self.is_array().then(|| runtime.reader().follow(at, 0))?
+    }
+
+    /// The type handles of its generic arguments, those of enclosing types first.
+    pub fn generic_arguments(&self, runtime: &Runtime) -> Option<Vec<u64>> {
+        if !self.is_generic() {
+            return Some(Vec::new());
+        }
+        let reader = runtime.reader();
+        let p = reader.pointer_size();
+        // There is a dictionary for each generic ancestor; the type's own is last.
+        let dictionaries = reader.follow(
+            self.address,
+            runtime.layout().types.instantiation_or_element(),
+        )?;
+        let own = reader.u16(dictionaries.checked_sub(4)?)?.checked_sub(1)?;
+        let count = reader
+            .u16(dictionaries - 2)
+            .filter(|&count| count <= MAX_GENERIC_ARGUMENTS)?;
+        let arguments = reader.follow(dictionaries, u64::from(own) * p)?;
+        (0..u64::from(count))
+            .map(|index| Link::Absolute.resolve(reader, arguments + index * p))
+            .collect()
+    }
+
+    /// Up to .NET 8, where the members that only some types have begin.
+    pub(crate) fn optional_members(&self, runtime: &Runtime) -> Option<u64> {
+        let slots = runtime.reader().u16(self.address + 8)? & 0x1f;
+        multipurpose_slot(runtime, self.address, slots.count_ones().max(2))
+    }
+
+    /// This type, then its base types.
+    pub fn ancestry<'r>(&'r self, runtime: &'r Runtime) -> impl Iterator<Item = &'r Self> {
+        std::iter::successors(Some(self), |table| runtime.method_table(table.parent?))
+            .take(MAX_ANCESTORS)
+    }
+}
+
+/// Up to .NET 8 a MethodTable has two slots for whatever it needs, and more after its virtual chunks.
+fn multipurpose_slot(runtime: &Runtime, table: u64, index: u32) -> Option<u64> {
+    let layout = &runtime.layout().types;
+    let index = u64::from(index);
+    if index < 2 {
+        return Some(table + layout.instantiation_or_element() + index * layout.pointer_size);
+    }
+    let chunks = u64::from(runtime.reader().u16(table + 0xc)?).div_ceil(8);
+    Some(table + layout.fixed_size() + (chunks + index - 2) * layout.pointer_size)
+}
+
+/// Up to .NET 8, an instantiation that another module loaded names its own in an extra slot.
+fn defining_module(runtime: &Runtime, canonical: u64) -> Option<u64> {
+    let (reader, layout) = (runtime.reader(), &runtime.layout().types);
+    let slots = reader.u16(canonical + 8)?;
+    if slots & MODULE_OVERRIDE == 0 {
+        return layout.module_link.read(reader, canonical + layout.module());
+    }
+    layout.module_link.resolve(
+        reader,
+        multipurpose_slot(runtime, canonical, (slots & 0xf).count_ones())?,
+    )
+}
+
+impl Runtime {
+    /// The MethodTable at `address`, if there provably is one.
+    pub fn method_table(&self, address: u64) -> Option<&MethodTable> {
+        let tables = &self.cache.method_tables;
+        if !address.is_multiple_of(self.reader().pointer_size()) {
+            return None;
+        }
+        tables
+            .get(&address)
+            .or_else(|| Some(tables.insert(address, Box::new(MethodTable::read(self, address)?))))
+    }
+}

@@ -1,0 +1,11 @@
+//! Types: their sizes and flags, their names, and their fields.
+
+mod fields;
+mod loaded;
+mod method_table;
+mod names;
+
+pub use fields::{Field, Storage};
+pub(crate) use loaded::LoadedTypes;
+pub use method_table::{Category, MethodTable};
+pub use names::{FREE, MAX_NAME_DEPTH};
