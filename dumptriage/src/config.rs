@@ -176,13 +176,14 @@ fn amount(value: &Value, unit: Unit) -> Result<u64, String> {
         .ok_or_else(|| format!("expected {expected}, found {value}"))
 }
 
-fn byte_size(text: &str) -> Option<u64> {
+/// `64 MB`, `1.5G` or `512KiB` in bytes.
+pub fn byte_size(text: &str) -> Option<u64> {
     let (number, unit) = text.split_at(text.find(char::is_alphabetic)?);
     let scale = match unit.trim().to_lowercase().as_str() {
         "b" => 1,
-        "kb" | "kib" => KB,
-        "mb" | "mib" => MB,
-        "gb" | "gib" => GB,
+        "k" | "kb" | "kib" => KB,
+        "m" | "mb" | "mib" => MB,
+        "g" | "gb" | "gib" => GB,
         _ => return None,
     };
     let number: f64 = number.trim().parse().ok()?;

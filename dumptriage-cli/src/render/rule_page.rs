@@ -3,6 +3,7 @@
 use std::io;
 
 use dumptriage::rules::{self, Rule};
+use itertools::Itertools;
 
 use crate::output::Output;
 
@@ -18,10 +19,8 @@ fn sections(rule: &Rule) -> [(&'static str, &'static str); 5] {
 
 pub fn text_index(out: &mut Output) -> io::Result<()> {
     let width = rules::all().map(|rule| rule.id.len()).max().unwrap_or(0);
-    for class in rules::all()
-        .collect::<Vec<_>>()
-        .chunk_by(|a, b| a.class == b.class)
-    {
+    let by_class = rules::all().sorted_by_key(|rule| rule.class).collect_vec();
+    for class in by_class.chunk_by(|a, b| a.class == b.class) {
         out.heading(class[0].class.name())?;
         for rule in class {
             out.hanging(&format!("  {:width$}  ", rule.id), rule.summary)?;

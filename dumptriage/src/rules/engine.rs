@@ -1,9 +1,11 @@
 //! Runs every rule on a dump and draws the verdict.
 
+use std::collections::BTreeMap;
+
 use itertools::Itertools;
 
 use super::causes::{self, Candidate};
-use super::{Checked, Class, Draft, Facts, Outcome, Severity, budget};
+use super::{Checked, Class, Draft, Facts, Outcome, Rule, Severity, budget};
 use crate::config::Config;
 use crate::dump::DumpInfo;
 use crate::gap::Gap;
@@ -16,24 +18,28 @@ use crate::{Session, progress};
 
 /// More of one rule's findings would bury those of the others.
 const FINDINGS_PER_RULE: usize = 5;
+const LOWER_BOUND: &str = "Only part of the dump could be read: there are at least this many.";
 
 impl Session {
     /// Runs every rule: what is wrong with this process, the proof and the fix.
     pub fn triage(&self, config: &Config) -> Report {
-        let (mut candidates, mut checks) = run_rules(self, config);
+        let mut runs = run(
+            super::of_one_dump(),
+            &Facts::of(self, config.show_strings),
+            config,
+        );
+        if !config.budgets.is_empty() {
+            runs.push(Run {
+                rule: budget::ID,
+                class: Class::Memory,
+                yields_to: &[],
+                thresholds: BTreeMap::new(),
+                outcome: Some(budget::check(&config.budgets, self)),
+            });
+        }
+        // Only now are all the gaps known.
         let gaps = gaps(self);
-        for (general, specific) in causes::supersede(&mut candidates) {
-            if candidates.iter().all(|candidate| candidate.rule != general) {
-                let check = checks.iter_mut().find(|check| check.rule == general);
-                check.expect("every rule has a check").reason = format!("reported as {specific}");
-            }
-        }
-        if gaps.iter().any(|gap| gap.damage) {
-            mark_lower_bounds(&mut candidates);
-        }
-        causes::link(&mut candidates);
-        let findings = findings(candidates, config, self);
-        let verdict = verdict(&findings, &checks, &gaps);
+        let (verdict, findings, checks) = conclude(runs, config, self, &gaps);
         let signature = match verdict.status {
             Status::Problem => findings[0].signature.clone(),
             status => status.name().to_owned(),
@@ -56,48 +62,71 @@ impl Session {
     }
 }
 
-fn run_rules(session: &Session, config: &Config) -> (Vec<Candidate>, Vec<Check>) {
-    let facts = Facts::of(session, config.show_strings);
-    let mut outcomes = Vec::new();
-    for rule in super::all() {
+/// Runs `rules` on facts whose `gaps` are known. Next commands name the dump of `session`.
+pub(crate) fn judge(
+    rules: &'static [Rule],
+    facts: &Facts,
+    config: &Config,
+    session: &Session,
+    gaps: &[Gap],
+) -> (Verdict, Vec<Finding>, Vec<Check>) {
+    conclude(run(rules.iter(), facts, config), config, session, gaps)
+}
+
+/// What one rule made of the facts.
+struct Run {
+    rule: &'static str,
+    class: Class,
+    yields_to: &'static [&'static str],
+    thresholds: BTreeMap<String, u64>,
+    /// None if the rule is turned off.
+    outcome: Option<Outcome>,
+}
+
+fn run(rules: impl Iterator<Item = &'static Rule>, facts: &Facts, config: &Config) -> Vec<Run> {
+    let run_one = |rule: &'static Rule| {
         progress::checkpoint();
         let limits = config.thresholds.get(rule.id).cloned().unwrap_or_default();
-        let in_force = rule
-            .thresholds
-            .iter()
-            .map(|&one| (one.name.to_owned(), limits.get(one)));
-        let outcome = (!config.disabled.contains(rule.id)).then(|| (rule.check)(&facts, &limits));
-        outcomes.push((
-            rule.id,
-            rule.class,
-            rule.yields_to,
-            in_force.collect(),
-            outcome,
-        ));
-    }
-    if !config.budgets.is_empty() {
-        let outcome = budget::check(&config.budgets, session);
-        outcomes.push((
-            budget::ID,
-            Class::Memory,
-            &[],
-            Default::default(),
-            Some(outcome),
-        ));
-    }
+        Run {
+            rule: rule.id,
+            class: rule.class,
+            yields_to: rule.yields_to,
+            thresholds: (rule.thresholds.iter())
+                .map(|&one| (one.name.to_owned(), limits.get(one)))
+                .collect(),
+            outcome: (!config.disabled.contains(rule.id)).then(|| (rule.check)(facts, &limits)),
+        }
+    };
+    rules.map(run_one).collect()
+}
 
-    // Only now is all the damage known.
-    let is_damaged = session.gaps().iter().any(|gap| gap.damage);
+fn conclude(
+    runs: Vec<Run>,
+    config: &Config,
+    session: &Session,
+    gaps: &[Gap],
+) -> (Verdict, Vec<Finding>, Vec<Check>) {
+    let is_damaged = gaps.iter().any(|gap| gap.damage);
     let (mut candidates, mut checks) = (Vec::new(), Vec::new());
-    for (rule, class, yields_to, thresholds, outcome) in outcomes {
-        let (outcome, reason, drafts) = ending(outcome, is_damaged && class == Class::Memory);
-        let kept = if rule == budget::ID {
-            usize::MAX
-        } else {
-            FINDINGS_PER_RULE
-        };
-        let drafts = drafts.into_iter().take(kept);
-        candidates.extend(drafts.map(|draft| Candidate::new(rule, class, yields_to, draft)));
+    for Run {
+        rule,
+        class,
+        yields_to,
+        thresholds,
+        outcome,
+    } in runs
+    {
+        let is_partial = is_damaged && class == Class::Memory;
+        let (outcome, reason, mut drafts) = ending(outcome, is_partial);
+        if rule != budget::ID {
+            drafts.truncate(FINDINGS_PER_RULE);
+        }
+        for mut draft in drafts {
+            draft
+                .evidence
+                .extend(is_partial.then(|| LOWER_BOUND.to_owned()));
+            candidates.push(Candidate::new(rule, class, yields_to, draft));
+        }
         checks.push(Check {
             rule: rule.to_owned(),
             outcome,
@@ -105,10 +134,18 @@ fn run_rules(session: &Session, config: &Config) -> (Vec<Candidate>, Vec<Check>)
             thresholds,
         });
     }
-    (candidates, checks)
+    for (general, specific) in causes::supersede(&mut candidates) {
+        if candidates.iter().all(|candidate| candidate.rule != general) {
+            let check = checks.iter_mut().find(|check| check.rule == general);
+            check.expect("every rule has a check").reason = format!("reported as {specific}");
+        }
+    }
+    causes::link(&mut candidates);
+    let findings = findings(candidates, config, session);
+    (verdict(&findings, &checks, gaps), findings, checks)
 }
 
-/// How a rule ended and why, with its findings, worst first. No outcome means that it is turned off.
+/// How a rule ended and why, with its findings, worst first.
 fn ending(outcome: Option<Outcome>, is_partial: bool) -> (CheckOutcome, String, Vec<Draft>) {
     let (outcome, reason) = match outcome {
         Some(Ok(Checked::Fired(mut drafts))) => {
@@ -155,15 +192,6 @@ fn gaps(session: &Session) -> Vec<Gap> {
     }
     gaps.sort_by_key(|gap| !gap.damage);
     gaps
-}
-
-fn mark_lower_bounds(candidates: &mut [Candidate]) {
-    for Candidate { class, draft, .. } in candidates {
-        if *class == Class::Memory {
-            let caveat = "Only part of the dump could be read: there are at least this many.";
-            draft.evidence.push(caveat.to_owned());
-        }
-    }
 }
 
 fn findings(mut candidates: Vec<Candidate>, config: &Config, session: &Session) -> Vec<Finding> {

@@ -10,7 +10,7 @@ use crate::units::counted;
 /// Longer text from a dump is cut, so that one message cannot fill a report.
 const QUOTED_CHARACTERS: usize = 300;
 
-/// The facts of a session, or those that a test gives.
+/// The facts of a session, or given ones: a series of dumps, or a test's.
 pub struct Facts<'a> {
     session: Option<&'a Session>,
     given: FactCache,
@@ -61,7 +61,6 @@ impl<'a> Facts<'a> {
     }
 }
 
-#[cfg(test)]
 impl Facts<'static> {
     /// No facts yet; one that is never given is missing.
     pub(crate) fn given() -> Self {

@@ -17,6 +17,7 @@ use serde::Serialize;
 
 pub(crate) use budget::Budget;
 pub use draft::{Draft, Subject};
+pub(crate) use engine::judge;
 pub use facts::Facts;
 pub use threshold::{Threshold, Thresholds, Unit};
 
@@ -99,7 +100,12 @@ pub fn fired_or_clear(
     }
 }
 
+/// The catalogue: the rules of `triage`, then those of `diff`.
 pub fn all() -> impl Iterator<Item = &'static Rule> {
+    of_one_dump().chain(crate::diff::RULES)
+}
+
+fn of_one_dump() -> impl Iterator<Item = &'static Rule> {
     [
         crash::RULES,
         hang::RULES,
