@@ -66,7 +66,7 @@ pub(super) fn several(number: u64, linked: bool, title: &str) -> String {
     }
 }
 
-fn root_line(root: &RootView, roots: u64) -> String {
+pub(super) fn root_line(root: &RootView, roots: u64) -> String {
     let kind = match root.kind {
         RootKind::Static => "static ",
         RootKind::ThreadStatic => "thread static ",

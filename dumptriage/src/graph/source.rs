@@ -195,11 +195,11 @@ impl Session {
     #[doc(hidden)]
     pub fn heap_graph(&self) -> Result<HeapGraph<'_>, Unavailable> {
         if self.dump().snapshot().is_some() {
-            crate::v8::object_graph(self)
-        } else if crate::malloc::is_managed(self) {
-            Err(Unavailable::absent("the dump has no heap that can be read"))
-        } else {
-            crate::malloc::block_graph(self)
+            return crate::v8::object_graph(self);
+        }
+        match self.runtime() {
+            Err(no_runtime) if no_runtime.absent => crate::malloc::block_graph(self),
+            _ => crate::heap::object_graph(self),
         }
     }
 }

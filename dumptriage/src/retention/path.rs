@@ -28,7 +28,7 @@ pub struct RootView {
 }
 
 impl RootView {
-    pub(super) fn of(heap: &HeapGraph, root: &Root) -> Self {
+    pub(crate) fn of(heap: &HeapGraph, root: &Root) -> Self {
         Self {
             kind: root.kind,
             name: heap.source.root_name(root),
