@@ -1,30 +1,104 @@
 //! Every thread, with its stack unwound and named.
 
+mod groups;
+mod managed;
 mod model;
+mod native;
+mod sites;
+mod threads;
+mod unwind;
+mod view;
 
-use std::sync::Arc;
-
+pub use groups::{Group, Run, group};
 pub use heapwalk::code::{Method, MethodKind};
 pub use model::*;
+pub use view::ThreadList;
 
 use crate::Session;
 use crate::fact::{Fact, Unavailable};
+use crate::gap::Gap;
+use crate::progress::Task;
+use managed::Managed;
+use sites::Sites;
+use unwind::Unwinder;
 
 impl Fact for Stacks {
-    fn compute(_session: &Session) -> Result<Self, Unavailable> {
-        Err(Unavailable::missing("stacks are not unwound yet", "None."))
+    fn compute(session: &Session) -> Result<Self, Unavailable> {
+        let process = session.process()?;
+        let managed = Managed::of(session);
+        let listed = threads::list(
+            process,
+            managed.as_ref().ok().map(|managed| managed.runtime),
+        );
+        if listed.is_empty() {
+            return Err(Unavailable::missing(
+                "the dump lists no threads",
+                "Take the dump again.",
+            ));
+        }
+
+        let sites = Sites::new(process, managed.as_ref().ok().copied());
+        let mut unwinder = Unwinder::new(&sites);
+        let task = Task::start("Unwinding stacks", listed.len() as u64);
+        let mut stacks = Self::default();
+        for (mut thread, registers) in listed {
+            let transitions = sites
+                .managed
+                .zip(thread.runtime_thread)
+                .map(|(managed, address)| managed.transitions(address));
+            match registers {
+                Some(registers) => {
+                    unwinder.walk(&mut thread, registers, &transitions.unwrap_or_default())
+                }
+                None if thread.alive => {
+                    thread.note = Some("the dump has no registers for this thread".to_owned())
+                }
+                None => {}
+            }
+            thread.role = threads::refine_role(&thread);
+            stacks.threads.push(thread);
+            task.advance(1);
+        }
+        if let Some(gap) = what_is_missing(&stacks, &managed) {
+            session.note_gap(gap);
+        }
+        Ok(stacks)
     }
 }
 
-#[doc(hidden)]
-impl Session {
-    /// The method that a MethodDesc describes.
-    pub fn method_of(&self, _method_desc: u64) -> Option<Arc<Method>> {
-        None
+fn what_is_missing(stacks: &Stacks, managed: &Result<Managed, Unavailable>) -> Option<Gap> {
+    const TAKE_FULL_DUMP: &str = "Take a dump with the heap, or a full dump.";
+    let managed = match managed {
+        Ok(managed) => managed,
+        Err(unavailable) if unavailable.absent => return None,
+        Err(unavailable) => {
+            return Some(Gap::omitted(
+                "managed frames",
+                &unavailable.why,
+                TAKE_FULL_DUMP,
+            ));
+        }
+    };
+    if let Err(unproved) = managed.runtime.threads() {
+        return Some(Gap::omitted(
+            "managed thread ids",
+            unproved.to_string(),
+            TAKE_FULL_DUMP,
+        ));
     }
-
-    /// The method whose code holds `address`, or whose entry stub starts there.
-    pub fn method_at(&self, _address: u64) -> Option<Arc<Method>> {
-        None
+    if !managed.map.has_jitted_code() {
+        return Some(Gap::omitted(
+            "frames of jitted code",
+            "the runtime's list of code heaps was not found",
+            TAKE_FULL_DUMP,
+        ));
     }
+    let mut methods = stacks.threads.iter().flat_map(ThreadStack::methods);
+    methods.any(|method| method.name.is_empty()).then(|| {
+        Gap::omitted(
+            "method names",
+            "the dump lacks the metadata of some modules",
+            "Pass the application's and the runtime's folders with --binaries.",
+        )
+    })
 }

@@ -35,7 +35,12 @@ pub struct ThreadStack {
     pub role: Role,
     /// Started and not yet ended.
     pub alive: bool,
+    pub started: bool,
     pub background: bool,
+    /// Whether a managed thread was in managed code, or in runtime code that a GC must wait for.
+    pub cooperative: bool,
+    /// In a managed `Sleep`, `Wait` or `Join`, or waiting for a monitor.
+    pub waiting: bool,
     /// User and kernel time together.
     pub cpu_time: Option<Duration>,
     pub age: Option<Duration>,
@@ -50,6 +55,23 @@ pub struct ThreadStack {
 }
 
 impl ThreadStack {
+    /// What the thread was doing, in a word.
+    pub fn state(&self) -> &'static str {
+        match self {
+            Self {
+                alive: false,
+                started: false,
+                ..
+            } => "unstarted",
+            Self { alive: false, .. } => "dead",
+            Self { waiting: true, .. } => "waiting",
+            Self {
+                cooperative: true, ..
+            } => "running",
+            _ => "native",
+        }
+    }
+
     /// The methods of the managed frames, innermost first.
     pub fn methods(&self) -> impl DoubleEndedIterator<Item = &Method> {
         self.frames
@@ -74,6 +96,21 @@ pub enum Role {
     Application,
     #[default]
     Native,
+}
+
+impl fmt::Display for Role {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Main => "main",
+            Self::Finalizer => "finalizer",
+            Self::PoolWorker => "pool worker",
+            Self::IoCompletion => "I/O completion",
+            Self::Gc => "GC",
+            Self::Runtime => "runtime",
+            Self::Application => "application",
+            Self::Native => "native",
+        })
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -128,6 +165,8 @@ pub struct Site {
     pub offset: u64,
     /// A native symbol, and the distance from it.
     pub symbol: Option<(String, u64)>,
+    /// Where the function has no symbol of its own: the last one before it, and the distance.
+    pub nearest_export: Option<(String, u64)>,
     pub source: Option<SourceLine>,
 }
 

@@ -1,0 +1,294 @@
+//! Walks one thread's stack, trying the most certain way first at each frame.
+
+mod arm64;
+mod dwarf;
+mod guess;
+mod signal;
+mod state;
+#[cfg(test)]
+mod tests;
+mod x64;
+
+use std::ops::Range;
+
+use gimli::UnwindContext;
+use heapwalk::code::Transition;
+use heapwalk::memory::Reader;
+use heapwalk::target::{Arch, Os};
+
+use super::sites::{Place, Rules, Sites};
+use super::{Frame, FrameKind, Site, ThreadStack, Trust};
+use crate::dump::Registers;
+use guess::Guesser;
+use state::{ARM64_LINK, State};
+
+/// Frames over all threads: several times what a runaway recursion on an 8 MB stack leaves.
+const FRAME_BUDGET: usize = 1 << 21;
+/// What each thread still gets once that is spent.
+const LEAST_FRAMES: usize = 256;
+/// Signal handlers may run on other stacks, but a walk that keeps changing stacks is in a loop.
+const MAX_STACK_SWITCHES: usize = 16;
+/// Only the innermost frames keep their registers.
+const FRAMES_WITH_REGISTERS: usize = 256;
+
+enum Step {
+    Caller(State),
+    /// The unwind data says that the frame has no caller.
+    End,
+}
+
+pub(super) struct Unwinder<'s> {
+    sites: &'s Sites<'s>,
+    memory: Reader,
+    budget: usize,
+    dwarf: Box<UnwindContext<usize>>,
+}
+
+impl<'s> Unwinder<'s> {
+    pub fn new(sites: &'s Sites<'s>) -> Self {
+        Self {
+            sites,
+            memory: sites.process.reader(),
+            budget: FRAME_BUDGET,
+            dwarf: Box::default(),
+        }
+    }
+
+    /// Fills in the thread's frames, signals and note.
+    pub fn walk(
+        &mut self,
+        thread: &mut ThreadStack,
+        registers: &Registers,
+        mut transitions: &[Transition],
+    ) {
+        let names: Vec<&str> = registers.iter().map(|(name, _)| name).collect();
+        let limit = self.budget.max(LEAST_FRAMES);
+        let (mut state, mut trust) = (State::of_registers(registers), Trust::Context);
+        let mut switches = 0;
+        thread.note = loop {
+            let place = self.sites.place(state.ip, state.is_return);
+            let stack = self.stack_from(state.sp, thread);
+            let reached = transitions
+                .iter()
+                .take_while(|saved| saved.sp <= state.sp && is_on(&stack, saved.sp))
+                .count();
+            let (passed, ahead) = transitions.split_at(reached);
+            transitions = ahead;
+            self.add_frame(thread, &state, trust, &place, passed, &names);
+            if thread.frames.len() >= limit {
+                break Some(format!("the walk stopped at its limit of {limit} frames"));
+            }
+
+            let step = self.next(thread, &state, trust, &place, &stack, transitions.first());
+            let (caller, how) = match step {
+                Ok(found) => found,
+                Err(note) => break note.map(str::to_owned),
+            };
+            // A frame without a stack frame of its own can only be the innermost.
+            if caller.sp < state.sp
+                || caller.sp == state.sp && (state.is_return || !caller.is_return)
+            {
+                switches += 1;
+                if switches > MAX_STACK_SWITCHES {
+                    break Some("the stack loops back on itself".to_owned());
+                }
+            }
+            (state, trust) = (caller, how);
+        };
+        self.budget = self.budget.saturating_sub(thread.frames.len());
+    }
+
+    fn add_frame(
+        &self,
+        thread: &mut ThreadStack,
+        state: &State,
+        trust: Trust,
+        place: &Place,
+        passed: &[Transition],
+        names: &[&'static str],
+    ) {
+        let mut frame = Frame {
+            kind: place.kind,
+            ip: state.ip,
+            sp: state.sp,
+            trust,
+            site: place.site.clone(),
+            registers: Vec::new(),
+        };
+        let callees = passed
+            .iter()
+            .filter_map(|saved| self.sites.managed?.method(saved.callee?));
+        let mut callees = callees.filter(|callee| {
+            place
+                .site
+                .method
+                .as_ref()
+                .is_none_or(|own| own.text != callee.text)
+        });
+        if let Some(callee) = callees.next_back() {
+            let site = Site {
+                module: Some(callee.module.clone()),
+                method: Some(callee),
+                ..Site::default()
+            };
+            thread.frames.push(Frame {
+                kind: FrameKind::Runtime,
+                trust: Trust::FrameChain,
+                site: site.into(),
+                ..frame.clone()
+            });
+        }
+        if thread.frames.len() < FRAMES_WITH_REGISTERS {
+            frame.registers = (0..)
+                .zip(names)
+                .filter_map(|(number, &name)| Some((name, state.get(number)?)))
+                .collect();
+        }
+        thread.frames.push(frame);
+    }
+
+    /// The caller and how it was found; or, at the end of the walk, any note on why.
+    fn next(
+        &mut self,
+        thread: &mut ThreadStack,
+        state: &State,
+        trust: Trust,
+        place: &Place,
+        stack: &Range<u64>,
+        transition: Option<&Transition>,
+    ) -> Result<(State, Trust), Option<&'static str>> {
+        // What follows from a scanned frame is no more certain than that frame.
+        let derived = |how: Trust| {
+            if trust == Trust::Scan {
+                Trust::Scan
+            } else {
+                how
+            }
+        };
+        if self.sites.process.os == Os::Linux
+            && state.is_return
+            && !place.is_managed
+            && let Some((interrupted, signal)) =
+                signal::step(&self.memory, state, thread.frames.len())
+        {
+            thread.signals.push(signal);
+            return Ok((interrupted, derived(Trust::Context)));
+        }
+
+        let (found, note) = match self.by_unwind_data(state, place) {
+            Some(Step::End) => (None, None),
+            Some(Step::Caller(caller)) if caller.ip == 0 => (None, None),
+            Some(Step::Caller(caller)) if self.is_plausible(state, &caller, stack) => {
+                (Some((caller, derived(Trust::UnwindInfo))), None)
+            }
+            Some(Step::Caller(_)) => (
+                None,
+                Some("the next return address is not code: the stack is corrupt here"),
+            ),
+            None => {
+                let guesser = Guesser {
+                    sites: self.sites,
+                    memory: &self.memory,
+                    stack: state.sp..stack.end,
+                };
+                let note = match self.memory.is_captured(state.sp) {
+                    true => "there is no unwind data for the last frame, and no caller was found",
+                    false => "the dump lacks the rest of this stack",
+                };
+                (
+                    guesser
+                        .caller(state)
+                        .map(|(caller, how)| (caller, derived(how))),
+                    Some(note),
+                )
+            }
+        };
+        let found = found.filter(|(caller, how)| {
+            transition.is_none_or(|saved| !self.overrides(saved, place, stack, caller, *how))
+        });
+        let resumed =
+            transition.map(|saved| (State::of_transition(state.arch, saved), Trust::FrameChain));
+        found.or(resumed).ok_or(note)
+    }
+
+    /// Whether the runtime's record of the next managed frame is better than the caller that was found.
+    fn overrides(
+        &self,
+        saved: &Transition,
+        from: &Place,
+        stack: &Range<u64>,
+        caller: &State,
+        how: Trust,
+    ) -> bool {
+        let enters_managed =
+            !from.is_managed && self.sites.place(caller.ip, caller.is_return).is_managed;
+        if saved.interrupted && caller.ip == saved.ip {
+            // The runtime fakes a call from the faulting instruction, perhaps on another stack.
+            return true;
+        }
+        match how {
+            Trust::FramePointer => is_on(stack, saved.sp) && caller.sp >= saved.sp,
+            // Native code that managed code called has no managed frames, only stale ones.
+            Trust::Scan => enters_managed || is_on(stack, saved.sp) && caller.sp >= saved.sp,
+            _ => false,
+        }
+    }
+
+    fn by_unwind_data(&mut self, state: &State, place: &Place) -> Option<Step> {
+        let windows = self.sites.process.os == Os::Windows;
+        let caller = match (place.rules, state.arch) {
+            (Rules::Dwarf(header), _) => {
+                return dwarf::step(&place.view, header, &self.memory, state, &mut self.dwarf);
+            }
+            (Rules::Windows(function), Arch::X64) => {
+                x64::step(&place.view, &function, &self.memory, state, windows)
+            }
+            (Rules::Windows(function), Arch::Arm64) => {
+                arm64::step(&place.view, &function, &self.memory, state, windows)
+            }
+            // A function that has made a call is no leaf.
+            (Rules::Leaf, _) if state.is_return => None,
+            (Rules::Leaf, Arch::X64) => Some(state.clone().returning_to(
+                self.memory.u64(state.sp)?,
+                state.sp.checked_add(8)?,
+                windows,
+            )),
+            (Rules::Leaf, Arch::Arm64) => Some(state.clone().returning_to(
+                state.get(ARM64_LINK)?,
+                state.sp,
+                windows,
+            )),
+            _ => None,
+        };
+        caller.map(Step::Caller)
+    }
+
+    fn is_plausible(&self, state: &State, caller: &State, stack: &Range<u64>) -> bool {
+        let advances = caller.sp > state.sp || caller.sp == state.sp && !state.is_return;
+        let is_other_stack = !is_on(stack, caller.sp) && self.memory.is_captured(caller.sp);
+        (advances || is_other_stack) && self.sites.is_code(caller.within()) != Some(false)
+    }
+
+    /// The stack that `sp` is on: the thread's own, or else the memory around it.
+    fn stack_from(&self, sp: u64, thread: &ThreadStack) -> Range<u64> {
+        /// An overflow leaves the stack pointer in the guard pages.
+        const GUARD: u64 = 16 << 10;
+        let own = thread
+            .bounds
+            .clone()
+            .filter(|bounds| (bounds.start.saturating_sub(GUARD)..=bounds.end).contains(&sp));
+        let region = || {
+            self.sites
+                .process
+                .region_at(sp)
+                .map(|region| region.start..region.end)
+        };
+        own.map(|bounds| bounds.start.min(sp)..bounds.end)
+            .or_else(region)
+            .unwrap_or_else(|| sp..sp.saturating_add(self.memory.memory().run(sp).len() as u64))
+    }
+}
+
+fn is_on(stack: &Range<u64>, sp: u64) -> bool {
+    (stack.start..=stack.end).contains(&sp)
+}
