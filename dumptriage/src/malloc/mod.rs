@@ -23,10 +23,5 @@ pub use summary::{Amount, Arena, BlockSize, MallocSummary};
 
 /// Whether a .NET runtime is loaded, whose own memory is most of what malloc does not hold.
 pub(crate) fn is_managed(session: &crate::Session) -> bool {
-    let modules = session
-        .process()
-        .map_or(&[][..], |process| &process.modules);
-    modules
-        .iter()
-        .any(|module| module.file_name().contains("clr."))
+    session.runtime().err().is_none_or(|why| !why.absent)
 }

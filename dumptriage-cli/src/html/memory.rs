@@ -1,0 +1,283 @@
+//! The pictures of a dump's memory: where it is, what retains it, and by which paths.
+
+use askama::Template;
+use dumptriage::Session;
+use dumptriage::address_map::{AddressMap, Usage};
+use dumptriage::flame::retained_memory;
+use dumptriage::graph::HeapKind;
+use dumptriage::heap::Fragmentation;
+use dumptriage::malloc::{Leaks, MallocSummary};
+use dumptriage::retention::{Path, PileRow, Retained, TypeRow};
+use dumptriage::units::{count, counted, percent, share, size};
+
+use super::flame::{Bounds, Frames};
+use super::page::Section;
+use super::table::{Cell, Table};
+use super::{NAME_COLUMNS, name, text};
+use crate::failure::Failure;
+use crate::output::Column::{Left, Right};
+use crate::output::shortened;
+
+const TYPES: usize = 500;
+const HOLDERS: usize = 5;
+/// A longer path is shown by its two ends.
+const STEPS_AT_EACH_END: usize = 7;
+const FLAME: Bounds = Bounds {
+    frames: 1200,
+    depth: 20,
+    name_columns: NAME_COLUMNS,
+};
+
+#[derive(Template)]
+#[template(path = "bars.html")]
+struct Bars(Vec<Bar>);
+
+struct Bar {
+    label: &'static str,
+    total: String,
+    parts: Vec<Part>,
+}
+
+struct Part {
+    label: &'static str,
+    /// A fill of page.css.
+    fill: &'static str,
+    size: String,
+    percent: String,
+    share: f64,
+}
+
+#[derive(Template)]
+#[template(path = "flame.html")]
+struct Flame(Frames);
+
+#[derive(Template)]
+#[template(path = "paths.html")]
+pub struct Paths(pub Vec<PathPicture>);
+
+pub struct PathPicture {
+    holder: String,
+    amount: String,
+    boxes: Vec<PathBox>,
+}
+
+struct PathBox {
+    /// The field that leads here.
+    edge: String,
+    name: String,
+    full_name: String,
+    note: String,
+}
+
+pub fn sections(session: &Session) -> Result<Vec<Section>, Failure> {
+    let retained = Retained::of(session, 0).ok();
+    let bars = [
+        committed(session),
+        retained
+            .as_ref()
+            .and_then(|retained| heap(session, retained)),
+    ];
+    let bars: Vec<_> = bars.into_iter().flatten().collect();
+    let mut sections = Vec::new();
+    if !bars.is_empty() {
+        sections.push(Section::new(
+            "memory",
+            "Where the memory is",
+            "",
+            &Bars(bars),
+        )?);
+    }
+    sections.extend(super::segments::section(session)?);
+    let Some(retained) = retained.filter(|retained| retained.live.bytes > 0) else {
+        return Ok(sections);
+    };
+    if !retained.accumulation_points.is_empty() {
+        let piles = retained.accumulation_points.iter().take(HOLDERS);
+        let paths = Paths(
+            piles
+                .map(|pile| pile_picture(pile, retained.live.bytes))
+                .collect(),
+        );
+        let intro = "Where live memory piles up, and the path to each place from its root.";
+        sections.push(Section::new("paths", "Root paths", intro, &paths)?);
+    }
+    let intro = "Each box is as wide as the memory that would be freed with it. Roots are at the top; objects of one type are merged.";
+    let flame = Flame(Frames::of(&retained_memory(session)?, &FLAME));
+    sections.push(Section::new("retained", "Retained memory", intro, &flame)?);
+    let row = |row: &TypeRow| {
+        [
+            Cell::code(&row.name),
+            Cell::count(row.count),
+            Cell::size(row.bytes),
+            Cell::size(row.retained),
+        ]
+    };
+    let columns = [
+        Left("Type"),
+        Right("Count"),
+        Right("Own size"),
+        Right("Retained"),
+    ];
+    let table = Table::new("types", columns, retained.types.iter().map(row), TYPES);
+    sections.push(Section::new(
+        "types",
+        "Types",
+        "Live objects only.",
+        &table,
+    )?);
+    Ok(sections)
+}
+
+fn committed(session: &Session) -> Option<Bar> {
+    let map = session
+        .get::<AddressMap>()
+        .ok()
+        .filter(|map| map.knows_private)?;
+    let parts = [
+        ("GC heap", "blue", Usage::GcHeap),
+        ("Native heaps", "orange", Usage::NativeHeap),
+        ("Other", "sand", Usage::Other),
+        ("Thread stacks", "green", Usage::Stack),
+        ("Types and jitted code", "pink", Usage::LoaderHeap),
+        ("Images", "grey", Usage::Image),
+        ("Mapped files", "sky", Usage::MappedFile),
+    ];
+    Bar::new(
+        "Committed",
+        parts.map(|(label, fill, usage)| (label, fill, map.committed(usage))),
+    )
+}
+
+fn heap(session: &Session, retained: &Retained) -> Option<Bar> {
+    let (live, dead) = (
+        ("Live", "blue", retained.live.bytes),
+        ("Dead", "grey", retained.dead.bytes),
+    );
+    match retained.heap {
+        HeapKind::Clr => {
+            let used = Fragmentation::space(session.get::<Fragmentation>().ok()?.segments.iter());
+            let spare = session
+                .runtime()
+                .ok()?
+                .gc()
+                .ok()?
+                .committed()
+                .saturating_sub(live.2 + dead.2 + used.free_bytes);
+            Bar::new(
+                "GC heap",
+                [
+                    live,
+                    dead,
+                    ("Free", "hatched", used.free_bytes),
+                    ("Not yet used", "empty", spare),
+                ],
+            )
+        }
+        HeapKind::V8 => Bar::new("V8 heap", [live, dead]),
+        HeapKind::Malloc => {
+            let (leaks, heap) = (
+                session.get::<Leaks>().ok()?,
+                session.get::<MallocSummary>().ok()?,
+            );
+            let parts = [
+                ("Reachable", "blue", leaks.still_reachable.bytes),
+                ("Possibly lost", "sand", leaks.possibly_lost.bytes),
+                ("Lost", "orange", leaks.lost().bytes),
+                ("Free", "hatched", heap.free.bytes),
+            ];
+            Bar::new("malloc heap", parts)
+        }
+    }
+}
+
+impl Bar {
+    fn new<const N: usize>(
+        label: &'static str,
+        parts: [(&'static str, &'static str, u64); N],
+    ) -> Option<Self> {
+        let total = parts.iter().map(|part| part.2).fold(0, u64::saturating_add);
+        let part = |(label, fill, bytes)| Part {
+            label,
+            fill,
+            size: size(bytes),
+            percent: percent(bytes, total),
+            share: share(bytes, total),
+        };
+        let parts = parts
+            .into_iter()
+            .filter(|part| part.2 > 0)
+            .map(part)
+            .collect();
+        (total > 0).then(|| Self {
+            label,
+            total: size(total),
+            parts,
+        })
+    }
+}
+
+fn pile_picture(pile: &PileRow, live_bytes: u64) -> PathPicture {
+    let amount = format!(
+        "{}, {} of live memory",
+        size(pile.bytes),
+        percent(pile.bytes, live_bytes)
+    );
+    let mut picture = PathPicture::new(&pile.holder.name, amount, &pile.path);
+    if pile.items > 1 {
+        picture.boxes.push(PathBox::new(
+            "",
+            &pile.item_type,
+            counted(pile.items, "item"),
+        ));
+    }
+    picture
+}
+
+impl PathPicture {
+    pub fn new(holder: &str, amount: String, path: &Path) -> Self {
+        let root = &path.root;
+        let note = root.detail.as_deref().unwrap_or("root");
+        let note = if root.possible {
+            format!("{note}, found by scanning")
+        } else {
+            note.to_owned()
+        };
+        let mut boxes = vec![PathBox::new("", &root.name, note)];
+        boxes.extend(path.steps.iter().map(|step| {
+            let note = match step.count {
+                1 => step.address.to_string(),
+                many => format!(
+                    "{} {}",
+                    count(many),
+                    if step.linked { "linked" } else { "of them" }
+                ),
+            };
+            PathBox::new(
+                step.edge.as_deref().unwrap_or_default(),
+                &step.title(),
+                note,
+            )
+        }));
+        if boxes.len() > 2 * STEPS_AT_EACH_END + 1 {
+            let middle = STEPS_AT_EACH_END..boxes.len() - STEPS_AT_EACH_END;
+            let gap = PathBox::new("", "…", counted(middle.len() as u64, "more step"));
+            boxes.splice(middle, [gap]);
+        }
+        Self {
+            holder: name(holder),
+            amount,
+            boxes,
+        }
+    }
+}
+
+impl PathBox {
+    fn new(edge: &str, full_name: &str, note: String) -> Self {
+        Self {
+            edge: shortened(&text(edge), 40),
+            name: shortened(&text(full_name), 44),
+            full_name: name(full_name),
+            note: name(&note),
+        }
+    }
+}

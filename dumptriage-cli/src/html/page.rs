@@ -1,0 +1,180 @@
+//! What every page has: a verdict, its findings, and sections of pictures and tables.
+
+use askama::Template;
+use dumptriage::gap::Gap;
+use dumptriage::{Finding, Severity, Status};
+
+use super::{render, text};
+use crate::failure::Failure;
+use crate::output::gap_sentence;
+use crate::render::report::labels;
+
+/// With the styles, the scripts and the findings, this keeps a page under 3 MB.
+const SECTION_BYTES: usize = 2_400_000;
+
+#[derive(Template)]
+#[template(path = "page.html")]
+pub struct Page {
+    /// What was analysed.
+    pub subject: String,
+    pub origin: String,
+    pub verdict: Verdict,
+    pub findings: Vec<Card>,
+    pub sections: Vec<Section>,
+}
+
+pub struct Verdict {
+    pub tone: Tone,
+    pub label: String,
+    pub summary: String,
+    /// What could not be read, and other reasons for care.
+    pub caveats: Vec<String>,
+}
+
+/// Each has a sign of its own beside its colour.
+#[derive(Clone, Copy)]
+pub enum Tone {
+    Critical,
+    Warning,
+    Info,
+    Healthy,
+    Unknown,
+}
+
+pub struct Card {
+    tone: Tone,
+    rule: String,
+    labels: String,
+    role: &'static str,
+    /// It is the verdict's cause, or follows from that.
+    in_chain: bool,
+    title: String,
+    evidence: Vec<String>,
+    fix: String,
+    commands: Vec<String>,
+    accepted: Option<String>,
+    signature: String,
+}
+
+pub struct Section {
+    id: &'static str,
+    title: &'static str,
+    intro: String,
+    /// Rendered by a template.
+    body: String,
+}
+
+impl Page {
+    pub fn html(mut self) -> Result<String, Failure> {
+        let mut room = SECTION_BYTES;
+        for section in &mut self.sections {
+            match room.checked_sub(section.body.len()) {
+                Some(left) => room = left,
+                None => {
+                    (section.intro, section.body) = (
+                        "Left out, to keep this page small.".to_owned(),
+                        String::new(),
+                    )
+                }
+            }
+        }
+        render(&self)
+    }
+
+    fn chain(&self) -> Vec<&Card> {
+        self.findings
+            .iter()
+            .take_while(|card| card.in_chain)
+            .collect()
+    }
+}
+
+impl Section {
+    pub fn new(
+        id: &'static str,
+        title: &'static str,
+        intro: impl AsRef<str>,
+        body: &impl Template,
+    ) -> Result<Self, Failure> {
+        Ok(Self {
+            id,
+            title,
+            intro: text(intro.as_ref()),
+            body: render(body)?,
+        })
+    }
+}
+
+impl Tone {
+    pub fn of(status: Status, worst: Option<Severity>) -> Self {
+        match status {
+            Status::Problem => worst.map_or(Self::Warning, Self::from),
+            Status::Healthy => Self::Healthy,
+            _ => Self::Unknown,
+        }
+    }
+
+    pub fn class(self) -> &'static str {
+        match self {
+            Self::Critical => "critical",
+            Self::Warning => "warning",
+            Self::Info => "info",
+            Self::Healthy => "healthy",
+            Self::Unknown => "unknown",
+        }
+    }
+}
+
+impl From<Severity> for Tone {
+    fn from(severity: Severity) -> Self {
+        match severity {
+            Severity::Info => Self::Info,
+            Severity::Warning => Self::Warning,
+            _ => Self::Critical,
+        }
+    }
+}
+
+impl Verdict {
+    pub fn of<'a>(
+        verdict: &dumptriage::Verdict,
+        findings: &[Finding],
+        gaps: impl IntoIterator<Item = &'a Gap>,
+    ) -> Self {
+        Self {
+            tone: Tone::of(
+                verdict.status,
+                findings.iter().map(|finding| finding.severity).max(),
+            ),
+            label: verdict.status.name().to_owned(),
+            summary: text(&verdict.summary),
+            caveats: gaps
+                .into_iter()
+                .map(|gap| text(&gap_sentence(gap)))
+                .collect(),
+        }
+    }
+}
+
+pub fn cards(findings: &[Finding]) -> Vec<Card> {
+    let texts = |lines: &[String]| lines.iter().map(|line| text(line)).collect();
+    let card = |(at, finding): (usize, &Finding)| Card {
+        tone: finding.severity.into(),
+        rule: text(&finding.rule),
+        labels: labels(finding, findings),
+        role: match (finding.effect_of, finding.severity) {
+            (Some(_), _) => "Effect",
+            (None, Severity::Info) => "Note",
+            (None, _) if at == 0 => "Cause",
+            (None, _) => "Also",
+        },
+        in_chain: findings[0].severity > Severity::Info && (at == 0 || finding.effect_of.is_some()),
+        title: text(&finding.title),
+        evidence: texts(&finding.evidence),
+        fix: text(&finding.fix),
+        commands: texts(&finding.next_commands),
+        accepted: finding.accepted.as_deref().map(text),
+        signature: text(&finding.signature),
+    };
+    findings.iter().enumerate().map(card).collect()
+}
