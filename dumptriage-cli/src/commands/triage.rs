@@ -4,6 +4,7 @@ use dumptriage::Session;
 
 use crate::args::ReportFlags;
 use crate::failure::Failure;
+use crate::html;
 use crate::output::Output;
 use crate::render::{markdown, report};
 
@@ -25,6 +26,7 @@ pub struct Args {
 pub fn run(args: &Args, session: &Session, out: &mut Output) -> Result<(), Failure> {
     let flags = &args.flags;
     let report = session.triage(&flags.config()?);
+    flags.write_html(|| html::triage(&report, session))?;
     // Before anything is printed, so that a closed pipe cannot lose the exit code.
     flags.gate(report.failing_severities(), out);
     out.gaps_shown(&session.gaps());
