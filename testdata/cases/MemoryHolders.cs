@@ -1,0 +1,247 @@
+// One fault, memory that is kept for ever, in many shapes. Small arguments make the near misses.
+using System;
+using System.Collections;
+using System.Collections.Concurrent;
+using System.Collections.Generic;
+using System.Data;
+using System.IO;
+using System.Linq;
+using System.Runtime.CompilerServices;
+using System.Runtime.InteropServices;
+using System.Threading;
+using System.Threading.Tasks;
+
+namespace Lab.Memory
+{
+    class Entry { public readonly byte[] Body = new byte[1000]; }
+    class Link { public Link Next, Previous; public readonly byte[] Body = new byte[1000]; }
+    class Branch { public Branch Left, Right, Parent; public readonly byte[] Body = new byte[1000]; }
+    class Owned { public object Owner; }
+    struct Sample { public long Time; public double Low, High, Mean; }
+
+    class Journal
+    {
+        public static readonly Journal Instance = new Journal();
+        public object Entries, Index;
+        public Link First;
+        public Branch Root;
+        public readonly ConcurrentDictionary<string, Entry> ByKey = new ConcurrentDictionary<string, Entry>();
+        public Queue<Entry> Pool { get; } = new Queue<Entry>();
+        public event EventHandler<EventArgs> Flushed;
+        public readonly CancellationTokenSource Shutdown = new CancellationTokenSource();
+    }
+
+    class Listener
+    {
+        readonly byte[] state;
+        public Listener(int size) => state = new byte[size];
+        public void OnFlushed(object sender, EventArgs e) => state[0]++;
+        public void OnShutdown() => state[0]++;
+    }
+
+    static class HolderCases
+    {
+        static Journal Journal => Journal.Instance;
+        static IEnumerable<Entry> Entries(int count) => Enumerable.Range(0, count).Select(_ => new Entry());
+
+        [Case("collection")]
+        static void Collection(string shape = "list", int count = 20000)
+        {
+            switch (shape)
+            {
+                case "list": Journal.Entries = Entries(count).ToList(); break;
+                case "set": Journal.Entries = new HashSet<Entry>(Entries(count)); break;
+                case "linked": Journal.Entries = new LinkedList<Entry>(Entries(count)); break;
+                case "bag": Journal.Entries = new ConcurrentBag<Entry>(Entries(count)); break;
+                case "stack": Journal.Entries = new ConcurrentStack<Entry>(Entries(count)); break;
+                case "untyped": Journal.Entries = new ArrayList(Entries(count).ToList()); break;
+                case "structs": Journal.Entries = new Sample[count * 32].ToList(); break;
+                case "pool": foreach (var entry in Entries(count)) Journal.Pool.Enqueue(entry); break;
+                default: throw new ArgumentException(shape);
+            }
+        }
+
+        // Capacity is not count.
+        [Case("emptied-list")]
+        static void EmptiedList() => Journal.Entries = new List<Entry>(100000) { new Entry() };
+
+        // Each item leads back to something large, which the list does not hold.
+        [Case("back-references")]
+        static void BackReferences()
+        {
+            Journal.Index = new[] { new byte[10 << 20], new byte[10 << 20] };
+            Journal.Entries = Enumerable.Range(0, 20000).Select(_ => new Owned { Owner = Journal }).ToList();
+        }
+
+        [Case("singleton-cache")]
+        static void SingletonCache(int count = 20000)
+        {
+            for (int i = 0; i < count; i++) Journal.ByKey["key-" + i] = new Entry();
+        }
+
+        [Case("cache-of-lists")]
+        static void CacheOfLists(int keys = 200)
+        {
+            Journal.Entries = Enumerable.Range(0, keys).ToDictionary(i => i, _ => Entries(20000 / keys).ToList());
+        }
+
+        [Case("backlog")]
+        static void Backlog(string shape = "concurrent", int count = 20000)
+        {
+            switch (shape)
+            {
+                case "plain": Journal.Entries = new Queue<Entry>(Entries(count)); break;
+                case "concurrent": Journal.Entries = new ConcurrentQueue<Entry>(Entries(count)); break;
+                case "blocking": Journal.Entries = Filled(new BlockingCollection<Entry>(), count); break;
+                case "bounded": Journal.Entries = Filled(new BlockingCollection<Entry>(count), count); break;
+                case "channel": Journal.Entries = Channels.Of(Entries(count), Channels.Unbounded<Entry>(false)); break;
+                default: throw new ArgumentException(shape);
+            }
+        }
+
+        static BlockingCollection<Entry> Filled(BlockingCollection<Entry> queue, int count)
+        {
+            foreach (var entry in Entries(count)) queue.Add(entry);
+            return queue;
+        }
+
+        [Case("instance-event")]
+        static void InstanceEvent(int count = 2000, int size = 1000)
+        {
+            for (int i = 0; i < count; i++) Journal.Flushed += new Listener(size).OnFlushed;
+        }
+
+        [Case("subscribers-in-use")]
+        static void SubscribersInUse()
+        {
+            var listeners = Enumerable.Range(0, 2000).Select(_ => new Listener(1000)).ToList();
+            foreach (var listener in listeners) Journal.Flushed += listener.OnFlushed;
+            Journal.Entries = listeners;
+        }
+
+        [Case("registrations")]
+        static void Registrations(string shape = "callback", int count = 12000)
+        {
+            var token = Journal.Shutdown.Token;
+            if (shape == "linked")
+            {
+                for (int i = 0; i < count; i++) CancellationTokenSource.CreateLinkedTokenSource(token);
+                return;
+            }
+            var made = Enumerable.Range(0, count).Select(_ => token.Register(new Listener(100).OnShutdown)).ToList();
+            if (shape == "disposed") made.ForEach(registration => registration.Dispose());
+        }
+
+        [Case("timers")]
+        static void Timers(string shape = "periodic", int count = 1500)
+        {
+            for (int i = 0; i < count; i++)
+            {
+                if (shape == "delay") { Task.Delay(TimeSpan.FromHours(1)); continue; }
+                var listener = new Listener(100);
+                var timer = new System.Timers.Timer(3600000);
+                timer.Elapsed += listener.OnFlushed;
+                timer.Start();
+                if (shape == "disposed") timer.Dispose();
+            }
+        }
+
+        [Case("pile")]
+        static void Pile(string shape = "chain", int count = 20000)
+        {
+            switch (shape)
+            {
+                case "chain":
+                    for (int i = 0; i < count; i++)
+                    {
+                        var link = new Link { Next = Journal.First };
+                        if (link.Next != null) link.Next.Previous = link;
+                        Journal.First = link;
+                    }
+                    break;
+                case "tree": Journal.Root = Grow(count, null); break;
+                case "two-arrays":
+                    var entries = Entries(count).ToArray();
+                    Journal.Entries = entries;
+                    Journal.Index = entries.Reverse().ToArray();
+                    break;
+                case "huge": Journal.Entries = Enumerable.Range(0, 4).Select(_ => new byte[count * 250]).ToList(); break;
+                case "handles": foreach (var entry in Entries(count)) GCHandle.Alloc(entry); break;
+                default: throw new ArgumentException(shape);
+            }
+        }
+
+        static Branch Grow(int count, Branch parent)
+        {
+            if (count == 0) return null;
+            var branch = new Branch { Parent = parent };
+            branch.Left = Grow(count / 2, branch);
+            branch.Right = Grow(count - 1 - count / 2, branch);
+            return branch;
+        }
+
+        [Case("garbage")]
+        static void Garbage()
+        {
+            var thread = new Thread(() => { Journal.Entries = Entries(40000).ToList(); GC.Collect(); Journal.Entries = null; });
+            thread.Start();
+            thread.Join();
+            Program.Ready();
+        }
+
+        [Case("export")]
+        static void Export(string shape = "stream", int megabytes = 110)
+        {
+            var loaded = new ManualResetEvent(false);
+            Task.Run(() => RunExport(shape, megabytes, loaded));
+            loaded.WaitOne();
+        }
+
+        [MethodImpl(MethodImplOptions.NoInlining)]
+        static void RunExport(string shape, int megabytes, ManualResetEvent loaded)
+        {
+            object result = shape == "stream" ? new MemoryStream(new byte[megabytes << 20])
+                : shape == "table" ? Table(megabytes * 1000) : (object)Entries(megabytes * 1000).ToList();
+            loaded.Set();
+            Thread.Sleep(Timeout.Infinite);
+            GC.KeepAlive(result);
+        }
+
+        static DataTable Table(int rows)
+        {
+            var table = new DataTable { Columns = { { "Body", typeof(byte[]) } } };
+            for (int i = 0; i < rows; i++) table.Rows.Add(new byte[1000]);
+            return table;
+        }
+
+        [Case("distinct-strings")]
+        static void DistinctStrings() => Journal.Entries = Enumerable.Range(0, 5000).Select(i => new string('x', 2000) + i).ToArray();
+    }
+
+    // netstandard has no channels, so they are reached by reflection.
+    static class Channels
+    {
+        static Type Named(string name) => Type.GetType("System.Threading.Channels." + name + ", System.Threading.Channels");
+        public static bool Exist => Named("Channel") != null;
+
+        public static object Unbounded<T>(bool singleReader)
+        {
+            var options = Activator.CreateInstance(Named("UnboundedChannelOptions"));
+            options.GetType().GetProperty("SingleReader").SetValue(options, singleReader);
+            return Create<T>("CreateUnbounded", options);
+        }
+
+        public static object Bounded<T>(int capacity) => Create<T>("CreateBounded", capacity);
+
+        static object Create<T>(string method, object argument) =>
+            Named("Channel").GetMethod(method, new[] { argument.GetType() }).MakeGenericMethod(typeof(T)).Invoke(null, new[] { argument });
+
+        public static object Of<T>(IEnumerable<T> items, object channel)
+        {
+            var writer = channel.GetType().GetProperty("Writer").GetValue(channel);
+            var write = writer.GetType().GetMethod("TryWrite");
+            foreach (var item in items) write.Invoke(writer, new object[] { item });
+            return channel;
+        }
+    }
+}
