@@ -6,6 +6,7 @@ use heapwalk::memory::Reader;
 use heapwalk::target::Os;
 use itertools::Itertools;
 
+use super::managed::Managed;
 use super::{Span, Usage};
 use crate::Session;
 use crate::dump::{Backing, Process, Region, State, Thread, holding};
@@ -78,7 +79,7 @@ impl Claims {
             let whole = ranges.into_iter().map(|range| allocations.widen(range));
             Layer::new(whole.map(|range| (range, Claim::Used(usage))))
         };
-        let managed = managed(session);
+
         let threads = || process.threads.iter();
         let unused = threads().filter_map(|thread| unused_stack(process, thread));
         let stacks = threads()
@@ -87,23 +88,19 @@ impl Claims {
             .modules
             .iter()
             .map(|module| module.base..module.end());
+        let stacks = layer(Usage::Stack, stacks.flatten().collect());
+        let native_heaps = layer(Usage::NativeHeap, native_heaps(process));
+        let is_taken = |address| stacks.at(address).or(native_heaps.at(address)).is_some();
+        let managed = Managed::find(session, process, is_taken);
         Self {
-            knows_gc_heap: managed.is_some(),
+            knows_gc_heap: managed.located,
             layers: vec![
                 Layer::new(modules.map(|range| (range, Claim::Used(Usage::Image)))),
-                layer(
-                    Usage::GcHeap,
-                    managed
-                        .as_ref()
-                        .map_or_else(Vec::new, |found| found.gc_heap.clone()),
-                ),
+                layer(Usage::GcHeap, managed.gc_heap),
                 Layer::new(unused.map(|range| (range, Claim::UnusedStack))),
-                layer(Usage::Stack, stacks.flatten().collect()),
-                layer(
-                    Usage::LoaderHeap,
-                    managed.map_or_else(Vec::new, |found| found.loader_heaps),
-                ),
-                layer(Usage::NativeHeap, native_heaps(process)),
+                stacks,
+                layer(Usage::LoaderHeap, managed.loader_heaps),
+                native_heaps,
             ],
         }
     }
@@ -176,17 +173,6 @@ impl Allocations {
         let (start, end) = self.0.at(range.start).unwrap_or((range.start, range.end));
         start..end.max(range.end)
     }
-}
-
-#[derive(Default)]
-struct Managed {
-    gc_heap: Vec<Range<u64>>,
-    loader_heaps: Vec<Range<u64>>,
-}
-
-/// `None` if the process may have a GC heap that could not be located.
-fn managed(_session: &Session) -> Option<Managed> {
-    None
 }
 
 fn unused_stack(process: &Process, thread: &Thread) -> Option<Range<u64>> {

@@ -1,6 +1,7 @@
 //! What each part of the address space is used for, as WinDbg's `!address` tells it.
 
 mod claims;
+mod managed;
 mod regions;
 mod summary;
 

@@ -139,7 +139,7 @@ pub(super) fn notes(process: &Process, knows_gc_heap: bool) -> Vec<&'static str>
         ),
         (
             !knows_gc_heap,
-            "The GC heap could not be located, so it counts as other.",
+            "The GC heap could not be located in full, so some or all of it counts as other.",
         ),
     ];
     notes

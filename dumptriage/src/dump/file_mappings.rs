@@ -1,9 +1,9 @@
 //! The modules of a Unix process, worked out from its mapped files.
 
-use heapwalk::memory::{PointerWidth, Reader};
+use heapwalk::memory::Reader;
 use heapwalk::target::{Image, file_name};
 
-use super::fields::Fields;
+use super::elf::images::Loaded;
 use super::{Backing, FileMapping, Process};
 
 /// Joins each file's neighbouring mappings into one module, and leaves out data files.
@@ -30,7 +30,7 @@ pub(super) fn modules(mappings: &[FileMapping], reader: &Reader) -> Vec<Image> {
                 path: mapping.path.clone(),
                 base: mapping.start,
                 size: (mapping.end - mapping.start)
-                    .max(elf_extent(reader, mapping.start, page).unwrap_or(0)),
+                    .max(Loaded::at(reader, mapping.start, page).map_or(0, |elf| elf.size)),
                 file_version: None,
             }),
             _ => {}
@@ -61,33 +61,6 @@ fn is_code(mapping: &FileMapping, reader: &Reader) -> bool {
         None => false,
     };
     by_name || name.contains(".so.") || by_content
-}
-
-/// The size of the ELF image at `base`. It includes the zero-filled data, which no file backs.
-fn elf_extent(reader: &Reader, base: u64, page: u64) -> Option<u64> {
-    let header = reader.up_to(base, 4096);
-    if !header.starts_with(b"\x7fELF") {
-        return None;
-    }
-    let width = reader.width();
-    let (table, count, entry_size, address, size) = match width {
-        PointerWidth::Four => (28, 44, 32, 8, 20),
-        PointerWidth::Eight => (32, 56, 56, 16, 40),
-    };
-    let len = u64::from(header.u16_at(count)?) * entry_size as u64;
-    let entries = header
-        .clamped(width.read(&header, table)?, len)
-        .chunks_exact(entry_size);
-    let (mut low, mut high) = (u64::MAX, 0);
-    for load in
-        entries.filter(|entry| entry.u32_at(0) == Some(goblin::elf::program_header::PT_LOAD))
-    {
-        let start = width.read(load, address)?;
-        low = low.min(start - start % page);
-        high = high.max(start.checked_add(width.read(load, size)?)?);
-    }
-    let extent = high.checked_sub(low)?.checked_next_multiple_of(page)?;
-    (extent <= 1 << 36).then_some(extent)
 }
 
 /// Tells each region whether a module, another file or nothing backs it.

@@ -26,8 +26,8 @@ use serde::{Deserialize, Serialize};
 pub use self::address_space::AddressSpace;
 pub use self::binaries::BinaryIndex;
 pub use self::fault::{Access, Fault, FaultCode};
-pub use self::info::DumpInfo;
 pub(crate) use self::info::timestamp;
+pub use self::info::{Answer, DumpInfo, ModuleRow};
 use self::mapping::Mapping;
 pub(crate) use self::process::holding;
 pub use self::process::{

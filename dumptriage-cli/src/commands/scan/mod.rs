@@ -7,6 +7,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use dumptriage::config::byte_size;
 use dumptriage::progress::checkpoint;
 use dumptriage::scan::{ChildCommand, Effort, Limits, ScanResult, Scanner, Selection, Shard};
 use dumptriage::units::{count, counted};
@@ -71,7 +72,7 @@ fn seconds(text: &str) -> Result<Duration, &'static str> {
 }
 
 fn size(text: &str) -> Result<u64, &'static str> {
-    let bytes = text.parse().ok();
+    let bytes = text.parse().ok().or_else(|| byte_size(text));
     bytes
         .filter(|&bytes| bytes > 0)
         .ok_or("expected a size, such as 512MB or 8GB")

@@ -9,6 +9,7 @@ use itertools::Itertools;
 
 use crate::args::ReportFlags;
 use crate::failure::Failure;
+use crate::html;
 use crate::output::Column::{Left, Right};
 use crate::output::{Output, Tone, printable};
 use crate::render::markdown::escaped;
@@ -35,6 +36,7 @@ impl Formats {
         out: &mut Output,
     ) -> Result<(), Failure> {
         flags.gate(result.dumps.iter().filter_map(|row| row.severity), out);
+        flags.write_html(|| html::scan(result))?;
         let rows = Vec::from_iter(&result.dumps);
         if self.jsonl {
             json_lines(&rows, out)?;
@@ -69,6 +71,7 @@ impl Formats {
         if out.json || flags.markdown {
             return self.show(result, flags, out);
         }
+        flags.write_html(|| html::scan(result))?;
         if self.jsonl {
             json_lines(news, out)?;
         } else if self.csv {

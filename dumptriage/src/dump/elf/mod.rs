@@ -1,5 +1,6 @@
 //! ELF cores, as createdump, gdb and the kernel write them.
 
+pub(super) mod images;
 mod notes;
 
 use bytes::Bytes;
@@ -89,7 +90,10 @@ pub(super) fn read(file: &Bytes, gaps: &mut Vec<Gap>) -> Result<Process, Cause> 
         ));
     }
 
-    process.modules = file_mappings::modules(&process.file_mappings, &process.reader());
+    process.modules = match &process.file_mappings[..] {
+        [] if process.os == Os::Linux => images::found_in_memory(&process),
+        mappings => file_mappings::modules(mappings, &process.reader()),
+    };
     limits::MODULES.check(process.modules.len() as u64)?;
     file_mappings::set_backing(&mut process);
     if process.writer == Writer::Gdb {

@@ -1,9 +1,15 @@
 //! What a dump is, and what it can answer.
 
+mod answers;
+mod modules;
+mod runtime;
+
 use heapwalk::target::{Arch, Os};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use self::answers::Answer;
+pub use self::modules::ModuleRow;
 use super::{Format, Kind, Process};
 use crate::Session;
 use crate::fact::{Fact, Unavailable};
@@ -68,6 +74,10 @@ impl DumpInfo {
         let count = |of: fn(&Process) -> u64| process.map_or(0, of);
         let captured_at = process.and_then(|process| process.captured_at);
         let started_at = process.and_then(|process| process.started_at);
+        let found = process.and_then(|process| runtime::runtime(session, process));
+        let (runtime_name, runtime) = found.or(dump.snapshot().map(|_| ("V8", None))).unzip();
+        let application = process.and_then(|process| runtime::application(session, process));
+        let (application, application_version) = application.unzip();
         Self {
             format: dump.format(),
             os: process.map(|process| os_name(process.os).into()),
@@ -75,12 +85,13 @@ impl DumpInfo {
             arch: process.map(|process| arch_name(process.arch).into()),
             wow64: process.is_some_and(|process| process.wow64),
             kind: process.map_or(Kind::Heap, |process| process.kind),
-            runtime_name: dump.snapshot().map(|_| "V8".into()),
-            runtime: None,
+            runtime_name: runtime_name.map(str::to_owned),
+            runtime: runtime.flatten(),
             process: process.and_then(|process| process.name.clone()),
             pid: process.and_then(|process| process.pid),
-            application: None,
-            application_version: process.and_then(executable_version),
+            application,
+            application_version: application_version
+                .unwrap_or_else(|| executable_version(process?)),
             captured_at: captured_at.and_then(timestamp),
             uptime_seconds: captured_at
                 .zip(started_at)
@@ -129,7 +140,7 @@ pub(crate) fn timestamp(seconds: i64) -> Option<String> {
     Some(jiff::Timestamp::from_second(seconds).ok()?.to_string())
 }
 
-pub(super) fn dotted(version: [u16; 4]) -> String {
+fn dotted(version: [u16; 4]) -> String {
     version.map(|part| part.to_string()).join(".")
 }
 
