@@ -82,6 +82,14 @@ fn whole_heap(
         }),
     )?;
     out.more(found.accumulation_points.len(), piles)?;
+    for pile in &found.accumulation_points {
+        for other in &pile.also_held_by {
+            out.paragraph(format_args!(
+                "Most of what {} holds is also held by {}.",
+                pile.holder.name, other.name
+            ))?;
+        }
+    }
     out.blank()?;
     out.table(
         [

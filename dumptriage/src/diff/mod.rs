@@ -1,3 +1,123 @@
 //! What changed between dumps of one program, and who holds what grew.
+//!
+//! Each dump is reduced to a small [`Sample`] and closed before the next is opened.
 
-pub(crate) const RULES: &[crate::rules::Rule] = &[];
+mod identity;
+mod rules;
+mod sample;
+mod series;
+mod stuck;
+mod trend;
+
+use std::path::PathBuf;
+
+use serde::Serialize;
+
+use self::identity::Tracker;
+pub use self::identity::Turnover;
+pub(crate) use self::rules::RULES;
+use self::sample::Sample;
+pub use self::series::{HolderChange, Measure, Quantity, Series, TypeChange};
+pub use self::stuck::StuckThreads;
+pub use self::trend::{Change, Trend, signed};
+use crate::config::Config;
+use crate::dump::DumpInfo;
+use crate::gap::Gap;
+use crate::report::{Check, Completeness, Finding, SCHEMA_VERSION, Severity, Verdict};
+use crate::rules::Facts;
+use crate::{Error, Options, Session};
+
+#[derive(Serialize)]
+pub struct Diff {
+    pub schema_version: u32,
+    /// The earliest first. Every list of values in this result follows this order.
+    pub dumps: Vec<DumpRow>,
+    pub completeness: Completeness,
+    pub verdict: Verdict,
+    pub findings: Vec<Finding>,
+    pub checks: Vec<Check>,
+    #[serde(flatten)]
+    pub series: Series,
+}
+
+#[derive(Serialize)]
+pub struct DumpRow {
+    pub path: String,
+    #[serde(flatten)]
+    pub info: DumpInfo,
+}
+
+impl Diff {
+    /// Compares two or more dumps, in order of capture if all record it and otherwise as given.
+    pub fn of(paths: &[PathBuf], options: &Options, config: &Config) -> Result<Self, Error> {
+        assert!(paths.len() >= 2, "a diff needs two dumps");
+        let mut tracker = Tracker::default();
+        let mut samples = Vec::new();
+        let mut open = None;
+        for path in paths {
+            drop(open.take());
+            let session = open.insert(Session::open(path, options)?);
+            samples.push(Sample::of(session, &mut tracker));
+        }
+        if samples.iter().all(|sample| sample.captured_at.is_some()) {
+            samples.sort_by_key(|sample| sample.captured_at);
+        }
+        let last = &samples[samples.len() - 1].path;
+        let session = match open.filter(|session| session.path() == last) {
+            Some(session) => session,
+            None => Session::open(last, options)?,
+        };
+
+        let series = Series::new(&samples, &tracker);
+        let gaps = gaps(&samples, &series);
+        let facts = Facts::given().with(series.clone());
+        let (verdict, findings, checks) =
+            crate::rules::judge(RULES, &facts, config, &session, &gaps);
+        let row = |sample: Sample| DumpRow {
+            path: sample.path.to_string_lossy().into_owned(),
+            info: sample.info,
+        };
+        Ok(Self {
+            schema_version: SCHEMA_VERSION,
+            dumps: samples.into_iter().map(row).collect(),
+            completeness: Completeness {
+                complete: gaps.is_empty(),
+                gaps,
+            },
+            verdict,
+            findings,
+            checks,
+            series,
+        })
+    }
+
+    /// The severities of the findings that no configuration has accepted.
+    pub fn failing_severities(&self) -> impl Iterator<Item = Severity> {
+        let open = self
+            .findings
+            .iter()
+            .filter(|finding| finding.accepted.is_none());
+        open.map(|finding| finding.severity)
+    }
+}
+
+/// What could not be read or compared, damage first.
+fn gaps(samples: &[Sample], series: &Series) -> Vec<Gap> {
+    let mut gaps = Vec::new();
+    if let Some(why) = &series.different_programs {
+        gaps.push(Gap::omitted(
+            "the comparison",
+            why,
+            "Compare dumps of one program.",
+        ));
+    }
+    for sample in samples {
+        let in_dump = |gap: &Gap| Gap {
+            what: format!("{} of {}", gap.what, sample.name()),
+            ..gap.clone()
+        };
+        gaps.extend(sample.gaps.iter().map(in_dump));
+    }
+    gaps.sort_by_key(|gap| !gap.damage);
+    gaps
+}

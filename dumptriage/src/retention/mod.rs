@@ -14,5 +14,5 @@ pub(crate) use accumulation::{Measures, Recipe};
 pub use dominator_tree::TreeRow;
 pub use object_paths::{ObjectPath, ObjectPaths};
 pub use path::{Holder, Path, RootView, Step};
-pub use retained::{ObjectRow, PileRow, Retained, RetainedByObject, TypeRow};
+pub use retained::{ObjectRow, PileRow, ReferenceSum, Retained, RetainedByObject, TypeRow};
 pub use type_paths::{TypePath, TypePaths};

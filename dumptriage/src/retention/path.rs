@@ -211,11 +211,16 @@ impl Path {
     }
 }
 
-/// `App.Cache -> Dictionary._entries -> Entry[][].value -> 4,000 x Session`.
+/// `App.Cache -> Dictionary._entries -> Entry[] -> 4,000 x Session`.
 impl fmt::Display for Path {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.root.name)?;
-        for step in &self.steps {
+        // V8's global object is its own root.
+        for step in self
+            .steps
+            .iter()
+            .skip_while(|step| step.edge.is_none() && step.type_name == self.root.name)
+        {
             if !step.is_element() {
                 f.write_str(&step.stable_edge)?;
             }

@@ -11,6 +11,7 @@ use super::path::{Holder, Path};
 use crate::Session;
 use crate::fact::Unavailable;
 use crate::graph::{Dominators, HeapGraph, HeapKind, Node, Total, TypeId};
+use crate::heap::ManagedGraph;
 use crate::units::Address;
 
 /// Piles with less than one part in this many of the live bytes are left out.
@@ -21,11 +22,20 @@ pub struct Retained {
     pub heap: HeapKind,
     pub live: Total,
     pub dead: Total,
+    /// A checksum of the references that were read from a .NET heap.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub references: Option<ReferenceSum>,
     pub accumulation_points: Vec<PileRow>,
     /// Live objects only; the most retained first.
     pub types: Vec<TypeRow>,
     pub largest: Vec<ObjectRow>,
     pub tree: Vec<TreeRow>,
+}
+
+#[derive(Serialize)]
+pub struct ReferenceSum {
+    pub count: u64,
+    pub wrapping_sum_of_targets: Address,
 }
 
 #[derive(Serialize)]
@@ -54,6 +64,8 @@ pub struct ObjectRow {
 #[derive(Serialize)]
 pub struct PileRow {
     pub holder: Holder,
+    /// Looked for only where a large pile is mostly shared.
+    pub also_held_by: Vec<Holder>,
     pub address: Address,
     /// Reached through the holder, whether or not others hold it too.
     pub bytes: u64,
@@ -94,10 +106,11 @@ impl ObjectRow {
 }
 
 impl PileRow {
-    fn of(pile: &Pile, dominators: &Dominators) -> Self {
+    fn of(heap: &HeapGraph, pile: &Pile, dominators: &Dominators) -> Self {
         let last = &pile.path.steps[pile.path.steps.len() - 1];
         Self {
             holder: pile.holder.clone(),
+            also_held_by: pile.other_holders(heap, dominators),
             address: last.address,
             bytes: pile.bytes,
             retained: dominators.retained(pile.node),
@@ -109,7 +122,7 @@ impl PileRow {
 }
 
 /// Every type that has live objects, the most retained first; and the dead objects.
-pub(crate) fn type_rows(heap: &HeapGraph, dominators: &Dominators) -> (Vec<TypeRow>, Total) {
+fn type_rows(heap: &HeapGraph, dominators: &Dominators) -> (Vec<TypeRow>, Total) {
     let graph = heap.graph;
     let count = || {
         let (mut live, mut dead) = (vec![Total::default(); graph.type_count()], Total::default());
@@ -159,7 +172,16 @@ impl Retained {
                 bytes: dominators.live_bytes(),
             },
             dead,
-            accumulation_points: piles.map(|pile| PileRow::of(pile, dominators)).collect(),
+            references: session
+                .get::<ManagedGraph>()
+                .ok()
+                .map(|managed| ReferenceSum {
+                    count: managed.references.count,
+                    wrapping_sum_of_targets: Address(managed.references.wrapping_sum),
+                }),
+            accumulation_points: piles
+                .map(|pile| PileRow::of(&heap, pile, dominators))
+                .collect(),
             types,
             largest: largest
                 .into_iter()

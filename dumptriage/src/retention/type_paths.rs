@@ -49,6 +49,11 @@ impl TypePaths {
         let is_instance =
             |&node: &Node| wanted.contains(graph.type_of(node)) && graph.size(node) > 0;
         let instances = NodeSet::of(graph.len(), graph.nodes().filter(is_instance));
+        Self::to(heap, &instances)
+    }
+
+    pub(super) fn to(heap: &HeapGraph, instances: &NodeSet) -> Self {
+        let graph = heap.graph;
         let present = NodeSet::of(
             graph.type_count(),
             instances.iter().map(|node| graph.type_of(node)),
@@ -105,7 +110,7 @@ impl TypePaths {
                     }
                     true
                 });
-                bar_entries(graph, rooted, &instances, &mut barrier);
+                bar_entries(graph, rooted, instances, &mut barrier);
             }
         }
         let listed: u64 = paths

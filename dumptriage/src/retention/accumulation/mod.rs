@@ -12,12 +12,14 @@ use rustc_hash::FxHashMap;
 
 use super::merge::{Group, Merged, Rooted};
 use super::path::{Holder, MANY, Path};
+use super::type_paths::TypePaths;
 use crate::Session;
 use crate::fact::{Fact, Unavailable};
-use crate::graph::{Barrier, Graph, HeapGraph, Liveness, Node, NodeSet, TypeId};
+use crate::graph::{Barrier, Dominators, Graph, HeapGraph, Liveness, Node, NodeSet, TypeId};
 
 /// Paths with less than one part in this many of the live bytes are not followed.
 const PARTS: u64 = 2000;
+const BULK_SAMPLE: usize = 1000;
 
 /// The piles of a heap. No object is in two of them.
 pub struct Accumulation {
@@ -41,6 +43,8 @@ pub struct Pile {
     pub items: Vec<Node>,
     /// The types of the items, the most bytes first.
     pub item_types: Vec<ItemType>,
+    /// A sample of the objects, in the items or below them, that most of the bytes are in.
+    bulk: Vec<Node>,
     /// How to measure the same pile in another dump.
     pub(crate) recipe: Recipe,
 }
@@ -137,6 +141,29 @@ impl Fact for Accumulation {
 }
 
 impl Pile {
+    /// The application's other holders of most of the pile's bytes. That costs a few walks of the
+    /// graph, so it is looked for only where a quarter of the heap is mostly shared.
+    pub fn other_holders(&self, heap: &HeapGraph, dominators: &Dominators) -> Vec<Holder> {
+        if dominators.retained(self.node) >= self.bytes / 2
+            || self.bytes < dominators.live_bytes() / 4
+        {
+            return Vec::new();
+        }
+        let found = TypePaths::to(
+            heap,
+            &NodeSet::of(heap.graph.len(), self.bulk.iter().copied()),
+        );
+        let holders = found
+            .paths
+            .into_iter()
+            .filter(|path| path.also && path.instances * 2 > found.live)
+            .map(|path| path.holder);
+        holders
+            .filter(|holder| holder.application && *holder != self.holder)
+            .unique_by(|holder| holder.name.clone())
+            .collect()
+    }
+
     /// The live objects, other than `node`, that each refer to a tenth or more of the items and to
     /// at least two; the most first. It scans every edge.
     pub fn co_holders(&self, graph: &Graph, liveness: &Liveness) -> Vec<CoHolder> {
@@ -262,6 +289,7 @@ impl<'a> Finder<'a> {
             bytes,
             items: Vec::new(),
             item_types: Vec::new(),
+            bulk: Vec::new(),
             recipe: Recipe {
                 added: vec![key(self.rooted, way)],
                 ..Recipe::default()
@@ -277,6 +305,17 @@ impl<'a> Finder<'a> {
         let inward = inward
             .take_while(|group| group.weight > outer.weight / 4)
             .collect_vec();
+        if pile.bulk.is_empty() {
+            let bulk = inward
+                .iter()
+                .rfind(|group| group.weight > outer.weight / 2)
+                .unwrap_or(&outer);
+            pile.bulk.extend(
+                bulk.members
+                    .iter()
+                    .step_by(bulk.members.len().div_ceil(BULK_SAMPLE)),
+            );
+        }
         let is_own = |group: &&Group| {
             self.heap
                 .source
