@@ -1,0 +1,60 @@
+//! The garbage collection that a dump may have landed in.
+
+use std::cmp::Reverse;
+
+use itertools::Itertools;
+
+use super::{Activities, Activity, State};
+use crate::Session;
+use crate::fact::{Fact, Unavailable};
+use crate::graph::TypeTotals;
+
+#[derive(Default)]
+pub struct Collection {
+    /// A blocking collection, as against a background one.
+    pub in_progress: bool,
+    /// The program's threads that still run, and so are doing the collecting.
+    pub started_by: Vec<Activity>,
+    pub stopped: Vec<u64>,
+    pub heap_bytes: u64,
+    pub hard_limit: Option<u64>,
+}
+
+impl Fact for Collection {
+    fn compute(session: &Session) -> Result<Self, Unavailable> {
+        let runtime = session.managed_heap()?.runtime;
+        let gc = runtime.gc()?;
+        if !gc.collecting {
+            return Ok(Self::default());
+        }
+        let threads = session.get::<Activities>().map_or(&[][..], |all| &all.threads);
+        let in_state = |state| threads.iter().filter(move |thread| thread.state == state && !thread.callers.is_empty());
+        Ok(Self {
+            in_progress: true,
+            started_by: in_state(State::Running).take(1).cloned().collect(),
+            stopped: in_state(State::AwaitingGc).map(|thread| thread.os_id).collect(),
+            heap_bytes: gc.committed(),
+            hard_limit: runtime.heap_hard_limit(),
+        })
+    }
+}
+
+/// The objects that no root reaches.
+pub struct Garbage {
+    pub bytes: u64,
+    /// The largest shares, by type.
+    pub types: Vec<(String, u64)>,
+}
+
+impl Fact for Garbage {
+    fn compute(session: &Session) -> Result<Self, Unavailable> {
+        let heap = session.heap_graph()?;
+        let totals = (0..).zip(&session.get::<TypeTotals>()?.0);
+        let dead = totals.map(|(id, total)| (id, total.all.bytes - total.live.bytes));
+        let largest = dead.clone().sorted_by_key(|&(_, bytes)| Reverse(bytes)).take(3);
+        Ok(Self {
+            bytes: dead.map(|(_, bytes)| bytes).sum(),
+            types: largest.map(|(id, bytes)| (heap.source.type_name(id), bytes)).collect(),
+        })
+    }
+}

@@ -1,0 +1,18 @@
+//! Calls that wait for a UI thread.
+
+use heapwalk::bcl::Collection;
+
+use super::search::instances;
+use crate::Session;
+use crate::fact::{Fact, Unavailable};
+
+/// The calls queued on all Windows Forms controls.
+pub struct PostedCalls(pub u64);
+
+impl Fact for PostedCalls {
+    fn compute(session: &Session) -> Result<Self, Unavailable> {
+        let controls = instances(session, &["System.Windows.Forms.Control"])?.into_iter();
+        let queues = controls.filter_map(|control| Collection::of(control.object(&["_threadCallbackList", "threadCallbackList"])?));
+        Ok(Self(queues.map(|queue| queue.count).sum()))
+    }
+}

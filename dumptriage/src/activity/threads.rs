@@ -1,0 +1,197 @@
+//! Each live thread in one line: what it is doing, and where in the program.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use heapwalk::target::{Arch, Os};
+use itertools::Itertools;
+
+use super::monitors::Monitors;
+use super::names::{call_name, is_application, source_name};
+use super::state::{State, classify, is_message_loop};
+use crate::Session;
+use crate::dump::Process;
+use crate::fact::{Fact, Unavailable};
+use crate::stacks::{Frame, FrameKind, Method, MethodKind, Role, Stacks, ThreadStack};
+
+const MAX_CALLERS: usize = 6;
+
+pub struct Activities {
+    /// In order of OS id.
+    pub threads: Vec<Activity>,
+    /// The library's methods have names, without which one wait cannot be told from another.
+    named: bool,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Activity {
+    pub os_id: u64,
+    pub managed: bool,
+    pub role: Role,
+    pub state: State,
+    /// The wait is known to have a timeout.
+    pub timed: bool,
+    /// The library method that it waits in, such as `Task.Wait`.
+    pub call: Option<String>,
+    /// The program's innermost methods, innermost first.
+    pub callers: Vec<String>,
+    pub runs_message_loop: bool,
+    /// The type whose finalizer is on the stack.
+    pub finalizing: Option<String>,
+    pub cpu_time: Option<Duration>,
+    pub age: Option<Duration>,
+}
+
+impl Activity {
+    /// The program's innermost method, or failing that the library's.
+    pub fn place(&self) -> &str {
+        self.callers.first().or(self.call.as_ref()).map_or("library code", String::as_str)
+    }
+
+    /// `is sleeping in Thread.Sleep, called from Shop.Jobs.Poll`.
+    pub fn doing(&self) -> String {
+        match (&self.call, self.callers.first()) {
+            (Some(call), Some(caller)) => format!("{} in {call}, called from {caller}", self.state),
+            (None, None) => self.state.to_string(),
+            _ => format!("{} in {}", self.state, self.place()),
+        }
+    }
+
+    pub fn call_chain(&self) -> Option<String> {
+        (self.callers.len() > 1).then(|| format!("Thread {}: {}", self.os_id, self.callers.join(" ← ")))
+    }
+}
+
+/// Threads by where they are in the program, the largest group first.
+pub fn places<'a>(threads: impl IntoIterator<Item = &'a Activity>) -> Vec<(&'a str, Vec<&'a Activity>)> {
+    let mut groups = BTreeMap::<_, Vec<_>>::new();
+    for thread in threads {
+        groups.entry(thread.place()).or_default().push(thread);
+    }
+    groups.into_iter().sorted_by_key(|(_, threads)| Reverse(threads.len())).collect()
+}
+
+impl Activities {
+    pub fn new(mut threads: Vec<Activity>, named: bool) -> Self {
+        threads.sort_by_key(|thread| thread.os_id);
+        Self { threads, named }
+    }
+
+    pub fn require_names(&self) -> Result<&Self, Unavailable> {
+        self.named.then_some(self).ok_or_else(|| {
+            Unavailable::missing(
+                "the dump does not hold the names of the methods on the stacks",
+                super::PASS_BINARIES,
+            )
+        })
+    }
+
+    pub fn thread(&self, os_id: u64) -> Option<&Activity> {
+        let index = self.threads.binary_search_by_key(&os_id, |thread| thread.os_id);
+        self.threads.get(index.ok()?)
+    }
+
+    pub fn of<'a>(&'a self, os_ids: &'a [u64]) -> impl Iterator<Item = &'a Activity> {
+        os_ids.iter().filter_map(|&id| self.thread(id))
+    }
+
+    pub fn with_role(&self, role: Role) -> impl Iterator<Item = &Activity> {
+        self.threads.iter().filter(move |thread| thread.role == role)
+    }
+
+    /// The managed threads that have work.
+    pub fn busy(&self) -> impl Iterator<Item = &Activity> {
+        let resting = |state| matches!(state, State::Idle | State::Unknown | State::Listening | State::Pumping);
+        self.threads.iter().filter(move |thread| thread.managed && !resting(thread.state))
+    }
+}
+
+impl Fact for Activities {
+    fn compute(session: &Session) -> Result<Self, Unavailable> {
+        let collecting = session.runtime()?.gc().is_ok_and(|gc| gc.collecting);
+        let (process, stacks) = (session.process()?, session.get::<Stacks>()?);
+        let monitors = session.get::<Monitors>().ok();
+        let live = || stacks.threads.iter().filter(|thread| thread.alive);
+        let in_kernel = kernel_waits(process);
+
+        let threads = live().map(|stack| {
+            let mut activity = describe(stack);
+            let blocked = in_kernel.get(&stack.os_id).copied().flatten().or_else(|| in_system_library(stack));
+            let call = classify(named_frames(stack).take_while(|method| !is_application(method)));
+            let record = monitors.and_then(|monitors| monitors.waits.get(&stack.os_id));
+            let monitor = record.filter(|wait| wait.entering);
+            activity.state = match (blocked, call) {
+                _ if monitor.is_some() => State::EnteringLock,
+                (None, _) => State::Unknown,
+                (Some(false), _) => State::Running,
+                _ if is_idle(stack) => State::Idle,
+                (_, Some((state, _))) => state,
+                _ if collecting => State::AwaitingGc,
+                _ => State::InNativeCall,
+            };
+            let call = call.filter(|&(state, _)| state == activity.state).map(|(_, method)| call_name(method));
+            activity.call = if monitor.is_some() { Some("Monitor.Enter".to_owned()) } else { call };
+            activity.timed = record.map_or_else(|| has_timeout(stack), |wait| wait.timed);
+            activity
+        });
+        let mut library = live().flat_map(ThreadStack::methods).filter(|method| method.kind == MethodKind::Declared);
+        let unnamed = library.any(|method| method.name.is_empty() && method.module.starts_with("System.Private.CoreLib"));
+        Ok(Self::new(threads.collect(), !unnamed))
+    }
+}
+
+fn describe(stack: &ThreadStack) -> Activity {
+    let own = stack.methods().filter(|method| is_application(method));
+    Activity {
+        os_id: stack.os_id,
+        managed: stack.managed_id.is_some(),
+        role: stack.role,
+        callers: own.dedup().map(source_name).take(4 * MAX_CALLERS).unique().take(MAX_CALLERS).collect(),
+        runs_message_loop: stack.methods().any(is_message_loop),
+        finalizing: stack.methods().rfind(|method| method.name == "Finalize").map(|method| method.declaring_type.clone()),
+        cpu_time: stack.cpu_time,
+        age: stack.age,
+        ..Activity::default()
+    }
+}
+
+/// Managed methods, and those that the runtime implements natively.
+fn named_frames(stack: &ThreadStack) -> impl Iterator<Item = &Method> {
+    stack.frames.iter().filter_map(Frame::method)
+}
+
+/// For each thread, whether it is in a system call, where the dump says so exactly.
+fn kernel_waits(process: &Process) -> BTreeMap<u64, Option<bool>> {
+    let exact = process.os == Os::Linux && process.arch == Arch::X64;
+    let threads = process.threads.iter().map(|thread| {
+        // The `syscall` instruction leaves its return address in rcx.
+        let registers = thread.registers.as_ref().filter(|_| exact);
+        (thread.id, registers.map(|saved| saved.named("rcx") == Some(saved.ip)))
+    });
+    threads.collect()
+}
+
+fn in_system_library(stack: &ThreadStack) -> Option<bool> {
+    const GATEWAYS: [&str; 8] = ["ntdll", "win32u", "wow64", "libc.", "libc-", "libpthread", "ld-musl", "libsystem_kernel"];
+    let top = stack.frames.first()?;
+    let module = top.site.module.as_deref().unwrap_or_default().to_ascii_lowercase();
+    let library_routine = top.site.symbol.as_ref().is_some_and(|(name, _)| name.starts_with("Rtl") || name.starts_with("mem"));
+    Some(top.kind != FrameKind::Managed && !library_routine && GATEWAYS.iter().any(|name| module.starts_with(name)))
+}
+
+/// Whether a blocked thread is one of the runtime's, waiting for work.
+fn is_idle(stack: &ThreadStack) -> bool {
+    let has_work = || stack.methods().any(|method| is_application(method) || matches!(method.name.as_str(), "Dispatch" | "Finalize"));
+    match stack.role {
+        Role::Main | Role::Application => false,
+        _ => !has_work(),
+    }
+}
+
+/// `Enter` may call `TryEnter` with no timeout, so the outermost of the library's calls tells.
+fn has_timeout(stack: &ThreadStack) -> bool {
+    let library = named_frames(stack).take_while(|method| !is_application(method));
+    let outermost = library.filter(|method| method.declaring_type.contains("Lock")).last();
+    outermost.is_some_and(|method| matches!(method.name.as_str(), "TryEnter" | "TryEnter_Outlined"))
+}
