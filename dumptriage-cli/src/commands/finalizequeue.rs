@@ -37,20 +37,52 @@ struct FinalizerThread {
 
 pub fn run(_: &Args, session: &Session, out: &mut Output) -> Result<(), Failure> {
     let queue = session.get::<Finalization>()?;
-    let thread = session.get::<Activities>().ok().and_then(|all| all.with_role(Role::Finalizer).next());
+    let thread = session
+        .get::<Activities>()
+        .ok()
+        .and_then(|all| all.with_role(Role::Finalizer).next());
     let view = View {
-        finalizer: Counts { registered: queue.registered, ready: queue.ready },
-        thread: thread.map(|thread| FinalizerThread { os_id: thread.os_id, blocked: thread.state.is_blocked(), doing: thread.doing() }),
+        finalizer: Counts {
+            registered: queue.registered,
+            ready: queue.ready,
+        },
+        thread: thread.map(|thread| FinalizerThread {
+            os_id: thread.os_id,
+            blocked: thread.state.is_blocked(),
+            doing: thread.doing(),
+        }),
         types: &queue.types[..queue.types.len().min(out.limit(25))],
     };
     Ok(out.emit(&view, |out, view| {
-        out.line(format_args!("{} registered for finalization; {} of them dead and ready.", counted(queue.registered, "object"), count(queue.ready)))?;
+        out.line(format_args!(
+            "{} registered for finalization; {} of them dead and ready.",
+            counted(queue.registered, "object"),
+            count(queue.ready)
+        ))?;
         if let Some(thread) = &view.thread {
-            out.paragraph(format_args!("The finalizer thread ({}) {}.", thread.os_id, thread.doing))?;
+            out.paragraph(format_args!(
+                "The finalizer thread ({}) {}.",
+                thread.os_id, thread.doing
+            ))?;
         }
         out.blank()?;
-        let rows = view.types.iter().map(|row| [count(row.registered), count(row.ready), size(row.bytes), row.name.clone()]);
-        out.table([Right("Registered"), Right("Ready"), Right("Size"), Left("Type")], rows)?;
+        let rows = view.types.iter().map(|row| {
+            [
+                count(row.registered),
+                count(row.ready),
+                size(row.bytes),
+                row.name.clone(),
+            ]
+        });
+        out.table(
+            [
+                Right("Registered"),
+                Right("Ready"),
+                Right("Size"),
+                Left("Type"),
+            ],
+            rows,
+        )?;
         out.more(view.types.len(), queue.types.len())
     })?)
 }

@@ -54,7 +54,10 @@ pub struct Bottleneck {
 pub(super) fn method_name(call: &AsyncCall) -> String {
     let runtime = call.machine.runtime();
     let definition = runtime.definition_name(call.machine.method_table());
-    definition.map_or_else(|| call.machine.type_name().to_owned(), |name| written_name(name, "MoveNext"))
+    definition.map_or_else(
+        || call.machine.type_name().to_owned(),
+        |name| written_name(name, "MoveNext"),
+    )
 }
 
 /// Tasks by address, with edges from each to those that wait for it.
@@ -69,7 +72,10 @@ struct Awaits<'s> {
 impl<'s> Awaits<'s> {
     fn read(session: &'s Session) -> Result<Self, Unavailable> {
         let mut awaits = Self::default();
-        for call in instances(session, &AsyncCall::KEEPERS)?.into_iter().filter_map(AsyncCall::of) {
+        for call in instances(session, &AsyncCall::KEEPERS)?
+            .into_iter()
+            .filter_map(AsyncCall::of)
+        {
             awaits.objects.insert(call.task.address, call.task);
             awaits.calls.insert(call.task.address, call);
             if let Some(awaited) = call.awaited() {
@@ -77,7 +83,11 @@ impl<'s> Awaits<'s> {
             }
         }
         progress::checkpoint();
-        for task in instances(session, &[Task::TYPE])?.into_iter().map(Task).filter(Task::is_pending) {
+        for task in instances(session, &[Task::TYPE])?
+            .into_iter()
+            .map(Task)
+            .filter(Task::is_pending)
+        {
             for dependent in task.dependents().filter(Task::is_pending) {
                 if !awaits.calls.contains_key(&dependent.0.address) {
                     awaits.link(task.0, dependent.0);
@@ -86,14 +96,20 @@ impl<'s> Awaits<'s> {
         }
         let semaphores = instances(session, &[ManagedLockKind::Semaphore.type_name()])?;
         for semaphore in semaphores.into_iter().filter_map(ManagedLock::of) {
-            semaphore.async_waiters().for_each(|waiter| awaits.link(semaphore.object, waiter));
+            semaphore
+                .async_waiters()
+                .for_each(|waiter| awaits.link(semaphore.object, waiter));
         }
         Ok(awaits)
     }
 
     fn link(&mut self, awaited: Object<'s>, waiter: Object<'s>) {
-        self.objects.extend([awaited, waiter].map(|object| (object.address, object)));
-        self.waiters.entry(awaited.address).or_default().push(waiter.address);
+        self.objects
+            .extend([awaited, waiter].map(|object| (object.address, object)));
+        self.waiters
+            .entry(awaited.address)
+            .or_default()
+            .push(waiter.address);
         self.waiting.insert(waiter.address);
     }
 
@@ -114,7 +130,8 @@ impl<'s> Awaits<'s> {
                 pending.extend(waiters.iter().rev().map(|&waiter| (waiter, depth + 1)));
                 continue;
             }
-            let rest = std::iter::successors(waiters.first(), |&&next| self.waiters_of(next).first());
+            let rest =
+                std::iter::successors(waiters.first(), |&&next| self.waiters_of(next).first());
             path.extend(rest.take(MAX_FRAMES - path.len()));
             if path.iter().any(|task| self.calls.contains_key(task)) {
                 each(&path);
@@ -124,21 +141,34 @@ impl<'s> Awaits<'s> {
 
     /// A MethodTable that tells this link from others.
     fn kind(&self, task: u64) -> u64 {
-        self.calls.get(&task).map_or(self.objects[&task].mt, |call| call.machine.mt)
+        self.calls
+            .get(&task)
+            .map_or(self.objects[&task].mt, |call| call.machine.mt)
     }
 
     fn frames(&self, chain: &[u64]) -> Vec<String> {
-        let name = |task| self.calls.get(task).map_or_else(|| self.objects[task].type_name().to_owned(), method_name);
+        let name = |task| {
+            self.calls
+                .get(task)
+                .map_or_else(|| self.objects[task].type_name().to_owned(), method_name)
+        };
         chain.iter().map(name).collect()
     }
 
     fn bottleneck(&self, session: &'s Session, end: u64, chains: u64) -> Bottleneck {
-        let (mut tasks, mut shapes) = (FxHashSet::default(), FxHashMap::<Vec<u64>, (u64, Vec<u64>)>::default());
+        let (mut tasks, mut shapes) = (
+            FxHashSet::default(),
+            FxHashMap::<Vec<u64>, (u64, Vec<u64>)>::default(),
+        );
         self.chains_from(end, &mut tasks, |chain| {
             let shape = chain.iter().map(|&task| self.kind(task)).collect();
             shapes.entry(shape).or_insert_with(|| (0, chain.to_vec())).0 += 1;
         });
-        let commonest = shapes.into_values().max().map(|(_, chain)| chain).unwrap_or_default();
+        let commonest = shapes
+            .into_values()
+            .max()
+            .map(|(_, chain)| chain)
+            .unwrap_or_default();
         let calls = || commonest.iter().filter_map(|task| self.calls.get(task));
         let chain: Vec<_> = calls().map(method_name).collect();
         let object = self.objects[&end];
@@ -146,9 +176,18 @@ impl<'s> Awaits<'s> {
             object: end,
             type_name: object.type_name().to_owned(),
             is_semaphore: ManagedLock::of(object).is_some(),
-            field: holding_field(session, end, calls().filter_map(|call| call.machine.object(&["<>4__this"]))),
+            field: holding_field(
+                session,
+                end,
+                calls().filter_map(|call| call.machine.object(&["<>4__this"])),
+            ),
             chains,
-            method: chain.iter().find(|name| !is_library_name(name)).or(chain.first()).cloned().unwrap_or_default(),
+            method: chain
+                .iter()
+                .find(|name| !is_library_name(name))
+                .or(chain.first())
+                .cloned()
+                .unwrap_or_default(),
             chain,
             tasks: tasks.into_iter().sorted().collect(),
         }
@@ -162,8 +201,15 @@ impl Fact for AsyncStacks {
         let mut shapes = FxHashMap::<Vec<u64>, (u64, AsyncStack)>::default();
         let mut busy_ends = Vec::new();
         // The second pass finds methods that await each other in a ring, which has no end.
-        let (ends, others): (Vec<u64>, Vec<u64>) = awaits.objects.keys().partition(|task| !awaits.waiting.contains(task));
-        for (end, is_end) in ends.into_iter().map(|end| (end, true)).chain(others.into_iter().map(|task| (task, false))) {
+        let (ends, others): (Vec<u64>, Vec<u64>) = awaits
+            .objects
+            .keys()
+            .partition(|task| !awaits.waiting.contains(task));
+        for (end, is_end) in ends
+            .into_iter()
+            .map(|end| (end, true))
+            .chain(others.into_iter().map(|task| (task, false)))
+        {
             if !is_end && visited.contains(&end) {
                 continue;
             }
@@ -171,7 +217,15 @@ impl Fact for AsyncStacks {
             awaits.chains_from(end, &mut visited, |chain| {
                 let shape = chain.iter().map(|&task| awaits.kind(task)).collect();
                 let (last_end, stack) = shapes.entry(shape).or_insert_with(|| {
-                    (end, AsyncStack { count: 0, frames: awaits.frames(chain), example: Address(end), ends: 1 })
+                    (
+                        end,
+                        AsyncStack {
+                            count: 0,
+                            frames: awaits.frames(chain),
+                            example: Address(end),
+                            ends: 1,
+                        },
+                    )
                 });
                 stack.count += 1;
                 stack.ends += u64::from(std::mem::replace(last_end, end) != end);
@@ -184,8 +238,14 @@ impl Fact for AsyncStacks {
         let busiest = busy_ends.into_iter().sorted().take(MAX_BOTTLENECKS);
         let stacks = shapes.into_values().map(|(_, stack)| stack);
         Ok(Self {
-            stacks: stacks.sorted_by(|a, b| (b.count, &a.frames, a.example).cmp(&(a.count, &b.frames, b.example))).collect(),
-            bottlenecks: busiest.map(|(Reverse(chains), end)| awaits.bottleneck(session, end, chains)).collect(),
+            stacks: stacks
+                .sorted_by(|a, b| {
+                    (b.count, &a.frames, a.example).cmp(&(a.count, &b.frames, b.example))
+                })
+                .collect(),
+            bottlenecks: busiest
+                .map(|(Reverse(chains), end)| awaits.bottleneck(session, end, chains))
+                .collect(),
         })
     }
 }

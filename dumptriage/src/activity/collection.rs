@@ -27,12 +27,20 @@ impl Fact for Collection {
         if !gc.collecting {
             return Ok(Self::default());
         }
-        let threads = session.get::<Activities>().map_or(&[][..], |all| &all.threads);
-        let in_state = |state| threads.iter().filter(move |thread| thread.state == state && !thread.callers.is_empty());
+        let threads = session
+            .get::<Activities>()
+            .map_or(&[][..], |all| &all.threads);
+        let in_state = |state| {
+            threads
+                .iter()
+                .filter(move |thread| thread.state == state && !thread.callers.is_empty())
+        };
         Ok(Self {
             in_progress: true,
             started_by: in_state(State::Running).take(1).cloned().collect(),
-            stopped: in_state(State::AwaitingGc).map(|thread| thread.os_id).collect(),
+            stopped: in_state(State::AwaitingGc)
+                .map(|thread| thread.os_id)
+                .collect(),
             heap_bytes: gc.committed(),
             hard_limit: runtime.heap_hard_limit(),
         })
@@ -51,10 +59,15 @@ impl Fact for Garbage {
         let heap = session.heap_graph()?;
         let totals = (0..).zip(&session.get::<TypeTotals>()?.0);
         let dead = totals.map(|(id, total)| (id, total.all.bytes - total.live.bytes));
-        let largest = dead.clone().sorted_by_key(|&(_, bytes)| Reverse(bytes)).take(3);
+        let largest = dead
+            .clone()
+            .sorted_by_key(|&(_, bytes)| Reverse(bytes))
+            .take(3);
         Ok(Self {
             bytes: dead.map(|(_, bytes)| bytes).sum(),
-            types: largest.map(|(id, bytes)| (heap.source.type_name(id), bytes)).collect(),
+            types: largest
+                .map(|(id, bytes)| (heap.source.type_name(id), bytes))
+                .collect(),
         })
     }
 }

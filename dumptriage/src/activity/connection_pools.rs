@@ -33,7 +33,10 @@ impl Fact for ConnectionPools {
             for object in instances(session, definitions)? {
                 pools.push(read(object).ok_or_else(|| {
                     Unavailable::missing(
-                        format!("this version of {} has fields that are not known", object.type_name()),
+                        format!(
+                            "this version of {} has fields that are not known",
+                            object.type_name()
+                        ),
                         format!("Read it with dumpobj {:#x}.", object.address),
                     )
                 })?);
@@ -75,7 +78,8 @@ fn sql(pool: Object) -> Option<ConnectionPool> {
 fn http(pool: Object) -> Option<ConnectionPool> {
     let waiters = match pool.structure(&["_http11RequestQueue"]) {
         Some(queue) => number(queue, &["_size"]).or_else(|| items(queue, &["_queue"]))?,
-        None => items(pool, &["_waiters"]).unwrap_or_else(|| chain(pool.object(&["_waitersHead"]), &["_next"]).count() as u64),
+        None => items(pool, &["_waiters"])
+            .unwrap_or_else(|| chain(pool.object(&["_waitersHead"]), &["_next"]).count() as u64),
     };
     // A request also sits in the queue while its own connection is being opened.
     let connecting = number(pool, &["_pendingHttp11ConnectionCount"]).unwrap_or(0);
@@ -83,24 +87,51 @@ fn http(pool: Object) -> Option<ConnectionPool> {
     Some(ConnectionPool {
         address: pool.address,
         device: Device::Network,
-        host: authority.map_or_else(|| pool.string(&["_host"]), |authority| authority.string(&["IdnHost"])),
+        host: authority.map_or_else(
+            || pool.string(&["_host"]),
+            |authority| authority.string(&["IdnHost"]),
+        ),
         limit: number(pool, &["_maxHttp11Connections", "_maxConnections"])?,
-        open: number(pool, &["_associatedHttp11ConnectionCount", "_associatedConnectionCount"])?,
-        idle: items(pool, &["_http11Connections", "_availableHttp11Connections", "_idleConnections"])?,
+        open: number(
+            pool,
+            &[
+                "_associatedHttp11ConnectionCount",
+                "_associatedConnectionCount",
+            ],
+        )?,
+        idle: items(
+            pool,
+            &[
+                "_http11Connections",
+                "_availableHttp11Connections",
+                "_idleConnections",
+            ],
+        )?,
         waiters: waiters.saturating_sub(connecting),
     })
 }
 
 /// Requests queue on the connections themselves.
 fn framework_http(group: Object) -> Option<ConnectionPool> {
-    let connections: Vec<_> = Collection::of(group.object(&["m_ConnectionList"])?)?.values().filter_map(Value::object).collect();
+    let connections: Vec<_> = Collection::of(group.object(&["m_ConnectionList"])?)?
+        .values()
+        .filter_map(Value::object)
+        .collect();
     Some(ConnectionPool {
         address: group.address,
         device: Device::Network,
-        host: group.object(&["m_ServicePoint"]).and_then(|point| point.string(&["m_Host"])),
+        host: group
+            .object(&["m_ServicePoint"])
+            .and_then(|point| point.string(&["m_Host"])),
         limit: number(group, &["m_ConnectionLimit"])?,
         open: connections.len() as u64,
-        idle: connections.iter().filter(|connection| connection.int(&["m_Idle"]) == Some(1)).count() as u64,
-        waiters: connections.iter().filter_map(|&connection| items(connection, &["m_WaitList"])).sum(),
+        idle: connections
+            .iter()
+            .filter(|connection| connection.int(&["m_Idle"]) == Some(1))
+            .count() as u64,
+        waiters: connections
+            .iter()
+            .filter_map(|&connection| items(connection, &["m_WaitList"]))
+            .sum(),
     })
 }

@@ -69,17 +69,28 @@ impl Fact for Crash {
         let recorded = process.fault.as_ref().filter(|fault| !fault.requested);
         let thread = (recorded.map(|fault| fault.thread_id))
             .or_else(|| dying_thread(session, process, exceptions))
-            .ok_or_else(|| Unavailable::absent("the process had not crashed: the dump was taken on demand"))?;
+            .ok_or_else(|| {
+                Unavailable::absent("the process had not crashed: the dump was taken on demand")
+            })?;
 
         let unknown = ThreadStack::default();
         let stack = stack_of(session, thread).unwrap_or(&unknown);
         // The runtime's handler ends in abort(), so the outermost signal is the one that started it.
         let original = stack.signals.iter().rev().find_map(|signal| {
-            Some((signal.frame, from_signal(signal, thread, stack.frames.get(signal.frame)?.ip)?))
+            Some((
+                signal.frame,
+                from_signal(signal, thread, stack.frames.get(signal.frame)?.ip)?,
+            ))
         });
         let (start, fault) = match (original, recorded) {
             (Some((frame, fault)), _) => (Some(frame), Some(fault)),
-            (None, Some(fault)) => (stack.frames.iter().position(|frame| Some(frame.ip) == fault.ip), Some(fault.clone())),
+            (None, Some(fault)) => (
+                stack
+                    .frames
+                    .iter()
+                    .position(|frame| Some(frame.ip) == fault.ip),
+                Some(fault.clone()),
+            ),
             (None, None) => (None, None),
         };
         let frames = &stack.frames[start.unwrap_or(0)..];
@@ -90,14 +101,23 @@ impl Fact for Crash {
             None => cause(fault.as_ref(), held, stack, frames),
         };
         let native = matches!(death, Death::NativeFault | Death::HeapCorruption) || held.is_none();
-        let shown = frames.iter().filter(|frame| native || frame.kind == FrameKind::Managed);
+        let shown = frames
+            .iter()
+            .filter(|frame| native || frame.kind == FrameKind::Managed);
         Ok(Self {
             death,
             thread,
             fault: fault.map(|fault| NativeFault::new(&fault, process, start.and(frames.first()))),
             exception: held.filter(|_| !native).map(|held| held.exception.clone()),
-            frames: shown.take(SHOWN_FRAMES).map(|frame| frame.site.to_string()).collect(),
-            caller: frames.iter().filter_map(Frame::method).find(|method| is_application(method)).map(source_name),
+            frames: shown
+                .take(SHOWN_FRAMES)
+                .map(|frame| frame.site.to_string())
+                .collect(),
+            caller: frames
+                .iter()
+                .filter_map(Frame::method)
+                .find(|method| is_application(method))
+                .map(source_name),
             allocator_message,
         })
     }
@@ -109,42 +129,80 @@ fn stack_of(session: &Session, os_id: u64) -> Option<&ThreadStack> {
 
 /// The crashing thread of a dump that records no fault: one that the runtime has marked, or, in a
 /// core by an old `createdump`, the one that started that program and waits for it.
-fn dying_thread(session: &Session, process: &Process, exceptions: Option<&ThreadExceptions>) -> Option<u64> {
+fn dying_thread(
+    session: &Session,
+    process: &Process,
+    exceptions: Option<&ThreadExceptions>,
+) -> Option<u64> {
     const WAIT4: u64 = 61;
     let marked = exceptions.and_then(|all| all.0.iter().find(|held| held.unhandled));
     marked.map(|held| held.os_id).or_else(|| {
-        let waiting = process.threads.iter().filter(|thread| process.writer == Writer::Createdump && thread.system_call == Some(WAIT4));
-        waiting.map(|thread| thread.id).find(|&id| stack_of(session, id).is_some_and(is_dying))
+        let waiting = process.threads.iter().filter(|thread| {
+            process.writer == Writer::Createdump && thread.system_call == Some(WAIT4)
+        });
+        waiting
+            .map(|thread| thread.id)
+            .find(|&id| stack_of(session, id).is_some_and(is_dying))
     })
 }
 
 /// A dump on demand is started by the diagnostics thread, which runs no managed code and has no signal.
 fn is_dying(stack: &ThreadStack) -> bool {
-    let by_runtime = (stack.frames.iter().take(3)).any(|frame| frame.site.module.as_deref() == Some("libcoreclr.so"));
+    let by_runtime = (stack.frames.iter().take(3))
+        .any(|frame| frame.site.module.as_deref() == Some("libcoreclr.so"));
     by_runtime && (!stack.signals.is_empty() || stack.methods().next().is_some())
 }
 
-fn cause(fault: Option<&Fault>, held: Option<&ThreadException>, stack: &ThreadStack, frames: &[Frame]) -> Death {
+fn cause(
+    fault: Option<&Fault>,
+    held: Option<&ThreadException>,
+    stack: &ThreadStack,
+    frames: &[Frame],
+) -> Death {
     let code = fault.map(|fault| fault.code);
-    let thrown = held.filter(|held| held.in_flight || held.unhandled).map(|held| &held.exception);
+    let thrown = held
+        .filter(|held| held.in_flight || held.unhandled)
+        .map(|held| &held.exception);
     let is = |hresult| thrown.is_some_and(|exception| exception.code == Some(hresult));
-    let in_fail_fast = (stack.frames.iter().filter_map(Frame::method).take(4))
-        .any(|method| method.declaring_type == "System.Environment" && method.name.contains("FailFast"));
+    let in_fail_fast = (stack.frames.iter().filter_map(Frame::method).take(4)).any(|method| {
+        method.declaring_type == "System.Environment" && method.name.contains("FailFast")
+    });
     // The runtime ends the process with abort() on Unix, and with one of its own codes on Windows.
     let by_runtime = matches!(
         code,
-        None | Some(FaultCode::Signal { number: SIGABRT, .. } | FaultCode::Windows(0xe043_4352 | 0xe043_4f4d))
+        None | Some(
+            FaultCode::Signal {
+                number: SIGABRT,
+                ..
+            } | FaultCode::Windows(0xe043_4352 | 0xe043_4f4d)
+        )
     );
     // A null reference or a division by zero in managed code becomes an exception like any other.
-    let translated = frames.first().is_some_and(|frame| frame.kind == FrameKind::Managed);
+    let translated = frames
+        .first()
+        .is_some_and(|frame| frame.kind == FrameKind::Managed);
     match code {
         Some(FaultCode::Windows(0xc000_00fd)) => Death::StackOverflow,
-        _ if is(Exception::STACK_OVERFLOW) || fault.is_some_and(|fault| hit_guard_page(fault, stack, frames)) => Death::StackOverflow,
+        _ if is(Exception::STACK_OVERFLOW)
+            || fault.is_some_and(|fault| hit_guard_page(fault, stack, frames)) =>
+        {
+            Death::StackOverflow
+        }
         Some(FaultCode::Windows(0x8013_1623)) => Death::FailFast,
         _ if in_fail_fast => Death::FailFast,
         Some(FaultCode::Windows(0xc000_0374 | 0x8013_1506)) => Death::HeapCorruption,
-        _ if by_runtime && thrown.is_some_and(|outer| outer.chain().any(|link| link.code == Some(Exception::OUT_OF_MEMORY))) => Death::OutOfMemory,
-        _ if fault.is_some_and(|fault| fault.address.is_some_and(|address| address >= 0x10000)) => Death::NativeFault,
+        _ if by_runtime
+            && thrown.is_some_and(|outer| {
+                outer
+                    .chain()
+                    .any(|link| link.code == Some(Exception::OUT_OF_MEMORY))
+            }) =>
+        {
+            Death::OutOfMemory
+        }
+        _ if fault.is_some_and(|fault| fault.address.is_some_and(|address| address >= 0x10000)) => {
+            Death::NativeFault
+        }
         _ if thrown.is_some() && (by_runtime || translated) => Death::Exception,
         Some(FaultCode::Windows(0xe043_4352 | 0xe043_4f4d)) => Death::Exception,
         _ => Death::NativeFault,
@@ -154,29 +212,58 @@ fn cause(fault: Option<&Fault>, held: Option<&ThreadException>, stack: &ThreadSt
 /// Whether the faulting address lies just past the end of the thread's stack, with the stack pointer beside it.
 fn hit_guard_page(fault: &Fault, stack: &ThreadStack, frames: &[Frame]) -> bool {
     const GUARD: u64 = 0x10000;
-    let (Some(address), Some(bounds), Some(frame)) = (fault.address, &stack.bounds, frames.first()) else {
+    let (Some(address), Some(bounds), Some(frame)) = (fault.address, &stack.bounds, frames.first())
+    else {
         return false;
     };
     address.abs_diff(bounds.start) < GUARD && frame.sp.abs_diff(address) < GUARD
 }
 
 /// glibc keeps its last words in a page of their own: the page's size, then the text.
-fn allocator_message(process: &Process, fault: Option<&Fault>, frames: &[Frame]) -> Option<&'static str> {
-    const COMPLAINTS: [&str; 7] =
-        ["double free", "invalid pointer", "invalid size", "invalid next size", "corrupted", "unaligned", "invalid chunk size"];
+fn allocator_message(
+    process: &Process,
+    fault: Option<&Fault>,
+    frames: &[Frame],
+) -> Option<&'static str> {
+    const COMPLAINTS: [&str; 7] = [
+        "double free",
+        "invalid pointer",
+        "invalid size",
+        "invalid next size",
+        "corrupted",
+        "unaligned",
+        "invalid chunk size",
+    ];
     const PAGE: u64 = 0x1000;
     let in_libc = frames.first()?.site.module.as_deref()?.starts_with("libc");
-    if !in_libc || !matches!(fault?.code, FaultCode::Signal { number: SIGABRT, .. }) {
+    if !in_libc
+        || !matches!(
+            fault?.code,
+            FaultCode::Signal {
+                number: SIGABRT,
+                ..
+            }
+        )
+    {
         return None;
     }
     let reader = process.reader();
-    let starts = reader.memory().ranges().iter().filter(|range| range.writable).flat_map(|range| {
-        // The kernel merges the page with a neighbouring mapping, at either end of it.
-        [range.start, range.end.saturating_sub(PAGE)]
-    });
-    starts.filter(|&page| reader.u32(page) == Some(PAGE as u32)).find_map(|page| {
-        let bytes = reader.up_to(page + 4, 128);
-        let text = &bytes[..memchr::memchr(0, &bytes)?];
-        COMPLAINTS.into_iter().find(|complaint| memmem::find(text, complaint.as_bytes()).is_some())
-    })
+    let starts = reader
+        .memory()
+        .ranges()
+        .iter()
+        .filter(|range| range.writable)
+        .flat_map(|range| {
+            // The kernel merges the page with a neighbouring mapping, at either end of it.
+            [range.start, range.end.saturating_sub(PAGE)]
+        });
+    starts
+        .filter(|&page| reader.u32(page) == Some(PAGE as u32))
+        .find_map(|page| {
+            let bytes = reader.up_to(page + 4, 128);
+            let text = &bytes[..memchr::memchr(0, &bytes)?];
+            COMPLAINTS
+                .into_iter()
+                .find(|complaint| memmem::find(text, complaint.as_bytes()).is_some())
+        })
 }

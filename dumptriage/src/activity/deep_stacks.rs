@@ -33,14 +33,25 @@ fn recursion(stack: &ThreadStack) -> Option<DeepStack> {
     const MIN_REPEATS: usize = 3;
     const MAX_CYCLE: usize = 64;
     let frames = &stack.frames;
-    let by_address = frames.iter().enumerate().map(|(index, frame)| (frame.ip, index)).into_group_map();
-    let visits = by_address.into_values().max_by_key(|visits| (visits.len(), visits[0]))?;
+    let by_address = frames
+        .iter()
+        .enumerate()
+        .map(|(index, frame)| (frame.ip, index))
+        .into_group_map();
+    let visits = by_address
+        .into_values()
+        .max_by_key(|visits| (visits.len(), visits[0]))?;
     if visits.len() < MIN_REPEATS {
         return None;
     }
     let turn = &frames[visits[0]..visits[1]];
     let managed = turn.iter().any(|frame| frame.kind == FrameKind::Managed);
-    let turn: Vec<_> = turn.iter().rev().filter(|frame| !managed || frame.kind == FrameKind::Managed).take(MAX_CYCLE).collect();
+    let turn: Vec<_> = turn
+        .iter()
+        .rev()
+        .filter(|frame| !managed || frame.kind == FrameKind::Managed)
+        .take(MAX_CYCLE)
+        .collect();
     let mut cycle: Vec<_> = turn.iter().map(|frame| name(frame)).collect();
     let first = cycle.iter().position_min()?;
     cycle.rotate_left(first);
@@ -52,18 +63,30 @@ fn recursion(stack: &ThreadStack) -> Option<DeepStack> {
     }
     let last = *visits.last()?;
     let innermost = frames[visits[0]].sp;
-    let base = stack.bounds.as_ref().map_or(frames[last].sp, |bounds| bounds.end);
+    let base = stack
+        .bounds
+        .as_ref()
+        .map_or(frames[last].sp, |bounds| bounds.end);
     Some(DeepStack {
         thread: stack.os_id,
-        entered_from: frames[last..].iter().filter(own).map(name).find(|method| !cycle.contains(method)),
+        entered_from: frames[last..]
+            .iter()
+            .filter(own)
+            .map(name)
+            .find(|method| !cycle.contains(method)),
         cycle,
         culprits: culprits.into_iter().sorted().dedup().collect(),
         repeats: visits.len() as u64,
         used: base.saturating_sub(innermost),
-        size: stack.bounds.as_ref().map(|bounds| bounds.end.saturating_sub(bounds.start)),
+        size: stack
+            .bounds
+            .as_ref()
+            .map(|bounds| bounds.end.saturating_sub(bounds.start)),
     })
 }
 
 fn name(frame: &Frame) -> String {
-    frame.method().map_or_else(|| frame.site.to_string(), source_name)
+    frame
+        .method()
+        .map_or_else(|| frame.site.to_string(), source_name)
 }

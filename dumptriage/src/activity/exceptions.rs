@@ -49,7 +49,8 @@ pub struct ExceptionOutline {
 }
 
 fn hexadecimal<S: Serializer>(code: &Option<u32>, serializer: S) -> Result<S::Ok, S::Error> {
-    code.map(|code| format!("0x{code:08X}")).serialize(serializer)
+    code.map(|code| format!("0x{code:08X}"))
+        .serialize(serializer)
 }
 
 impl Exception {
@@ -58,13 +59,25 @@ impl Exception {
 
     /// `None` if there is no exception at `address`.
     pub fn at(session: &Session, address: u64) -> Result<Option<Self>, Unavailable> {
-        let object = session.runtime()?.object(address).and_then(ExceptionObject::of);
+        let object = session
+            .runtime()?
+            .object(address)
+            .and_then(ExceptionObject::of);
         Ok(object.map(|object| Self::read(session, &object, &mut { MAX_EXCEPTIONS })))
     }
 
     fn read(session: &Session, object: &ExceptionObject, budget: &mut u32) -> Self {
-        let trace = object.trace().take(MAX_FRAMES).map(|entry| (entry.ip, session.method_of(entry.method_desc))).collect_vec();
-        let own = trace.iter().find_map(|(ip, method)| Some((*ip, method.as_deref().filter(|method| is_application(method))?)));
+        let trace = object
+            .trace()
+            .take(MAX_FRAMES)
+            .map(|entry| (entry.ip, session.method_of(entry.method_desc)))
+            .collect_vec();
+        let own = trace.iter().find_map(|(ip, method)| {
+            Some((
+                *ip,
+                method.as_deref().filter(|method| is_application(method))?,
+            ))
+        });
         let mut nested = |inner: ExceptionObject| {
             *budget = budget.checked_sub(1)?;
             Some(Self::read(session, &inner, budget))
@@ -74,9 +87,18 @@ impl Exception {
             type_name: object.object.type_name().to_owned(),
             message: object.message(),
             code: object.hresult(),
-            frames: (trace.iter()).map(|(ip, method)| method.as_ref().map_or_else(|| format!("(unknown method at {ip:#x})"), |method| method.text.clone())).collect(),
+            frames: (trace.iter())
+                .map(|(ip, method)| {
+                    method.as_ref().map_or_else(
+                        || format!("(unknown method at {ip:#x})"),
+                        |method| method.text.clone(),
+                    )
+                })
+                .collect(),
             thrower: own.map(|(_, method)| source_name(method)),
-            source: None,
+            source: own
+                .and_then(|(ip, _)| session.source_at(ip))
+                .map(|source| format!("{}:{}", source.file, source.line)),
             remote_trace: object.remote_trace(),
             inner: object.inner().and_then(&mut nested).map(Box::new),
             aggregated: object.aggregated().skip(1).map_while(nested).collect(),
@@ -119,7 +141,11 @@ pub struct ThreadException {
 
 impl ThreadExceptions {
     pub fn of(&self, os_id: u64) -> Option<&ThreadException> {
-        self.0.get(self.0.binary_search_by_key(&os_id, |held| held.os_id).ok()?)
+        self.0.get(
+            self.0
+                .binary_search_by_key(&os_id, |held| held.os_id)
+                .ok()?,
+        )
     }
 }
 
@@ -163,30 +189,74 @@ impl Fact for HeapExceptions {
     fn compute(session: &Session) -> Result<Self, Unavailable> {
         /// Enough of a trace to reach from a library's throw helpers to the program.
         const TELLING_FRAMES: usize = 12;
-        let exceptions = instances(session, &["System.Exception"])?.into_iter().filter_map(ExceptionObject::of);
+        let exceptions = instances(session, &["System.Exception"])?
+            .into_iter()
+            .filter_map(ExceptionObject::of);
         let gc = session.runtime()?.gc()?;
-        let held = session.get::<ThreadExceptions>().map_or(&[][..], |all| &all.0);
-        let holders = held.iter().map(|held| (held.exception.address.0, held.os_id)).into_group_map();
+        let held = session
+            .get::<ThreadExceptions>()
+            .map_or(&[][..], |all| &all.0);
+        let holders = held
+            .iter()
+            .map(|held| (held.exception.address.0, held.os_id))
+            .into_group_map();
 
         // Names are resolved once for each distinct trace.
         let mut by_trace = BTreeMap::<_, Vec<u64>>::new();
         for exception in exceptions {
-            let trace = exception.trace().take(TELLING_FRAMES).map(|entry| entry.method_desc).collect_vec();
-            if !trace.is_empty() || !is_preallocated(&exception) || holders.contains_key(&exception.object.address) {
-                by_trace.entry((exception.object.mt, trace)).or_default().push(exception.object.address);
+            let trace = exception
+                .trace()
+                .take(TELLING_FRAMES)
+                .map(|entry| entry.method_desc)
+                .collect_vec();
+            if !trace.is_empty()
+                || !is_preallocated(&exception)
+                || holders.contains_key(&exception.object.address)
+            {
+                by_trace
+                    .entry((exception.object.mt, trace))
+                    .or_default()
+                    .push(exception.object.address);
             }
         }
         let mut groups = BTreeMap::new();
         for objects in by_trace.into_values() {
-            let Some(example) = Exception::at(session, objects[0])? else { continue };
-            let key = (example.type_name.clone(), example.thrower.clone().or(example.frames.first().cloned()));
-            let group = groups.entry(key).or_insert(ExceptionGroup { count: 0, young: 0, threads: Vec::new(), objects: Vec::new(), example });
+            let Some(example) = Exception::at(session, objects[0])? else {
+                continue;
+            };
+            let key = (
+                example.type_name.clone(),
+                example.thrower.clone().or(example.frames.first().cloned()),
+            );
+            let group = groups.entry(key).or_insert(ExceptionGroup {
+                count: 0,
+                young: 0,
+                threads: Vec::new(),
+                objects: Vec::new(),
+                example,
+            });
             group.count += objects.len() as u64;
-            group.young += objects.iter().filter(|&&at| gc.segment_at(at).is_some_and(|segment| segment.generation(at) < 2)).count() as u64;
-            group.threads.extend(objects.iter().filter_map(|object| holders.get(object)).flatten());
+            group.young += objects
+                .iter()
+                .filter(|&&at| {
+                    gc.segment_at(at)
+                        .is_some_and(|segment| segment.generation(at) < 2)
+                })
+                .count() as u64;
+            group.threads.extend(
+                objects
+                    .iter()
+                    .filter_map(|object| holders.get(object))
+                    .flatten(),
+            );
             group.objects.extend(objects);
         }
-        Ok(Self { groups: groups.into_values().sorted_by_key(|group| Reverse(group.count)).collect() })
+        Ok(Self {
+            groups: groups
+                .into_values()
+                .sorted_by_key(|group| Reverse(group.count))
+                .collect(),
+        })
     }
 }
 

@@ -36,12 +36,17 @@ pub struct NativeFault {
 impl NativeFault {
     pub(super) fn new(fault: &Fault, process: &Process, frame: Option<&Frame>) -> Self {
         let (code, signal) = match fault.code {
-            FaultCode::Windows(code) | FaultCode::Mach { exception: code, .. } => (Some(format!("0x{code:08X}")), None),
+            FaultCode::Windows(code)
+            | FaultCode::Mach {
+                exception: code, ..
+            } => (Some(format!("0x{code:08X}")), None),
             FaultCode::Signal { number, .. } => (None, Some(number)),
         };
         let image = fault.ip.and_then(|ip| Some((process.module_at(ip)?, ip)));
-        let frame = frame.filter(|frame| frame.site.module.is_some() || frame.site.method.is_some());
-        let offset = image.map(|(image, ip)| format!("{}+{:#x}", image.file_name(), ip - image.base));
+        let frame =
+            frame.filter(|frame| frame.site.module.is_some() || frame.site.method.is_some());
+        let offset =
+            image.map(|(image, ip)| format!("{}+{:#x}", image.file_name(), ip - image.base));
         Self {
             name: fault.name.clone(),
             code,
@@ -55,7 +60,8 @@ impl NativeFault {
                 Access::Execute => "execute",
             }),
             ip: fault.ip.map(Address),
-            module: (frame.and_then(|frame| frame.site.module.clone())).or_else(|| Some(image?.0.file_name().to_owned())),
+            module: (frame.and_then(|frame| frame.site.module.clone()))
+                .or_else(|| Some(image?.0.file_name().to_owned())),
             site: frame.map(|frame| frame.site.to_string()).or(offset),
             in_managed_code: frame.is_some_and(|frame| frame.kind == FrameKind::Managed),
             assertion: fault.assertion.clone(),
@@ -80,7 +86,10 @@ pub(super) fn from_signal(signal: &SignalFrame, thread_id: u64, ip: u64) -> Opti
         write => write.map(|write| if write { Access::Write } else { Access::Read }),
     };
     Some(Fault {
-        code: FaultCode::Signal { number, code: signal.code },
+        code: FaultCode::Signal {
+            number,
+            code: signal.code,
+        },
         name: name.to_owned(),
         thread_id,
         ip: Some(ip),
@@ -107,20 +116,36 @@ fn meaning(fault: &Fault, os: Os) -> String {
         };
     }
     let words = match fault.code {
-        FaultCode::Windows(0xc000_0005) | FaultCode::Signal { number: SIGSEGV, .. } => "accessed invalid memory",
-        FaultCode::Signal { number: 7, .. } if os == Os::Linux => "accessed memory that has no backing",
-        FaultCode::Windows(0xc000_001d | 0xc000_0096) | FaultCode::Signal { number: 4, .. } | FaultCode::Mach { exception: 2, .. } => "ran an illegal instruction",
-        FaultCode::Windows(0xc000_008e | 0xc000_0094 | 0xc000_0095) | FaultCode::Signal { number: 8, .. } | FaultCode::Mach { exception: 3, .. } => "divided by zero or overflowed",
-        FaultCode::Windows(0xc000_0409) if fault.parameters.first() == Some(&2) => "overran a buffer on the stack",
+        FaultCode::Windows(0xc000_0005)
+        | FaultCode::Signal {
+            number: SIGSEGV, ..
+        } => "accessed invalid memory",
+        FaultCode::Signal { number: 7, .. } if os == Os::Linux => {
+            "accessed memory that has no backing"
+        }
+        FaultCode::Windows(0xc000_001d | 0xc000_0096)
+        | FaultCode::Signal { number: 4, .. }
+        | FaultCode::Mach { exception: 2, .. } => "ran an illegal instruction",
+        FaultCode::Windows(0xc000_008e | 0xc000_0094 | 0xc000_0095)
+        | FaultCode::Signal { number: 8, .. }
+        | FaultCode::Mach { exception: 3, .. } => "divided by zero or overflowed",
+        FaultCode::Windows(0xc000_0409) if fault.parameters.first() == Some(&2) => {
+            "overran a buffer on the stack"
+        }
         FaultCode::Windows(0xc000_0409 | 0xc000_0602) => "ended itself with a fast fail",
-        FaultCode::Windows(0x4000_0015) | FaultCode::Signal { number: SIGABRT, .. } => "ended itself with abort()",
+        FaultCode::Windows(0x4000_0015)
+        | FaultCode::Signal {
+            number: SIGABRT, ..
+        } => "ended itself with abort()",
         FaultCode::Windows(0xc000_000d | 0xc000_0417) => "passed an invalid parameter",
         FaultCode::Windows(0xc000_0008) => "used an invalid handle",
         FaultCode::Windows(0xc000_00fd) => "overflowed a stack",
         FaultCode::Windows(0xc000_0374) => "found its native heap corrupt",
         FaultCode::Windows(0x8013_1506) => "met an internal error of the runtime",
         FaultCode::Windows(0xe06d_7363) => "threw a C++ exception that nothing caught",
-        FaultCode::Windows(0xe043_4352 | 0xe043_4f4d) => "threw a .NET exception that nothing caught",
+        FaultCode::Windows(0xe043_4352 | 0xe043_4f4d) => {
+            "threw a .NET exception that nothing caught"
+        }
         _ => return format!("was ended by {}", fault.name),
     };
     words.to_owned()

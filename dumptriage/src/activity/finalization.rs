@@ -34,12 +34,19 @@ impl Fact for Finalization {
         let queue = runtime.finalizer_queue()?;
         let (mut types, mut ready_bytes) = (BTreeMap::<u64, FinalizableType>::new(), 0);
         for (addresses, is_ready) in [(&queue.registered, false), (&queue.ready, true)] {
-            for object in addresses.iter().filter_map(|&address| runtime.object(address)) {
-                let row = types.entry(object.mt).or_insert_with(|| FinalizableType { name: object.type_name().to_owned(), ..FinalizableType::default() });
+            for object in addresses
+                .iter()
+                .filter_map(|&address| runtime.object(address))
+            {
+                let row = types.entry(object.mt).or_insert_with(|| FinalizableType {
+                    name: object.type_name().to_owned(),
+                    ..FinalizableType::default()
+                });
                 row.registered += 1;
                 row.ready += u64::from(is_ready);
                 row.bytes = row.bytes.saturating_add(object.size());
-                ready_bytes = u64::saturating_add(ready_bytes, if is_ready { object.size() } else { 0 });
+                ready_bytes =
+                    u64::saturating_add(ready_bytes, if is_ready { object.size() } else { 0 });
             }
         }
         Ok(Self {
@@ -47,7 +54,10 @@ impl Fact for Finalization {
             ready: queue.ready.len() as u64,
             ready_bytes,
             ready_objects: queue.ready,
-            types: types.into_values().sorted_by_key(|row| Reverse((row.ready, row.registered))).collect(),
+            types: types
+                .into_values()
+                .sorted_by_key(|row| Reverse((row.ready, row.registered)))
+                .collect(),
         })
     }
 }

@@ -31,7 +31,9 @@ pub use crash::{Crash, Death};
 pub use deep_stacks::{DeepStack, DeepStacks};
 pub use dictionary_loops::{DictionaryLoop, DictionaryLoops};
 pub use endpoints::Endpoints;
-pub use exceptions::{Exception, ExceptionGroup, ExceptionOutline, HeapExceptions, ThreadException, ThreadExceptions};
+pub use exceptions::{
+    Exception, ExceptionGroup, ExceptionOutline, HeapExceptions, ThreadException, ThreadExceptions,
+};
 pub use fault::NativeFault;
 pub use finalization::{FinalizableType, Finalization};
 pub use heap_damage::HeapDamage;

@@ -18,10 +18,19 @@ impl Fact for Monitors {
         let runtime = session.runtime()?;
         let owners = Owners::of(runtime);
         let all = runtime.monitors(&owners);
-        let objects = all.iter().filter_map(|monitor| Some((monitor.sync_block?, monitor.object))).collect();
+        let objects = all
+            .iter()
+            .filter_map(|monitor| Some((monitor.sync_block?, monitor.object)))
+            .collect();
         let waits = runtime.target().threads.iter().filter_map(|os| {
-            Some((os.id, runtime.monitor_wait(owners.thread(os.id)?, os.stack_pointer, &objects)?))
+            Some((
+                os.id,
+                runtime.monitor_wait(owners.thread(os.id)?, os.stack_pointer, &objects)?,
+            ))
         });
-        Ok(Self { waits: waits.collect(), all })
+        Ok(Self {
+            waits: waits.collect(),
+            all,
+        })
     }
 }

@@ -6,12 +6,16 @@ const LIBRARY_PREFIXES: [&str; 5] = ["System.", "Microsoft.", "Internal.", "MS."
 
 /// Whether a method belongs to the program or its packages, not to .NET.
 pub(crate) fn is_application(method: &Method) -> bool {
-    let core = method.declaring_type == "Interop" || method.module == "mscorlib.dll" || method.module.starts_with("System.");
+    let core = method.declaring_type == "Interop"
+        || method.module == "mscorlib.dll"
+        || method.module.starts_with("System.");
     method.kind == MethodKind::Declared && !core && !is_library_name(&method.declaring_type)
 }
 
 pub(super) fn is_library_name(name: &str) -> bool {
-    LIBRARY_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
+    LIBRARY_PREFIXES
+        .iter()
+        .any(|prefix| name.starts_with(prefix))
 }
 
 /// `Shop.Orders.Submit`, with the compiler's names for async methods and lambdas undone.
@@ -24,15 +28,27 @@ pub(crate) fn source_name(method: &Method) -> String {
 }
 
 pub(crate) fn written_name(type_name: &str, method: &str) -> String {
-    let (generated, written): (Vec<_>, Vec<_>) = type_name.split('+').partition(|part| part.starts_with('<'));
-    let owner: Vec<_> = written.iter().map(|part| part.split(['`', '<']).next().unwrap_or(part)).collect();
+    let (generated, written): (Vec<_>, Vec<_>) =
+        type_name.split('+').partition(|part| part.starts_with('<'));
+    let owner: Vec<_> = written
+        .iter()
+        .map(|part| part.split(['`', '<']).next().unwrap_or(part))
+        .collect();
     // A state machine's type is named after its method.
-    let machine = generated.last().filter(|part| !part.starts_with("<>") && method == "MoveNext");
+    let machine = generated
+        .last()
+        .filter(|part| !part.starts_with("<>") && method == "MoveNext");
     let name = machine.copied().unwrap_or(method);
-    let Some((parent, suffix)) = name.trim_start_matches('<').split_once('>').filter(|_| name.starts_with('<')) else {
+    let Some((parent, suffix)) = name
+        .trim_start_matches('<')
+        .split_once('>')
+        .filter(|_| name.starts_with('<'))
+    else {
         return format!("{}.{name}", owner.join("+"));
     };
-    let local = suffix.split_once("g__").and_then(|(_, rest)| rest.split('|').next());
+    let local = suffix
+        .split_once("g__")
+        .and_then(|(_, rest)| rest.split('|').next());
     let detail = match local {
         Some(local) => format!(".{local}"),
         None if suffix.contains("b__") => " (lambda)".to_owned(),
@@ -60,9 +76,21 @@ mod tests {
     fn generated_names_are_undone() {
         for (type_name, method, written) in [
             ("Shop.Cart`1", "Add", "Shop.Cart.Add"),
-            ("Shop.Cart+<LoadAsync>d__3", "MoveNext", "Shop.Cart.LoadAsync"),
-            ("Shop.Cart+<>c__DisplayClass0_0", "<Sum>b__1", "Shop.Cart.Sum (lambda)"),
-            ("Shop.Cart+<>c+<<Sum>b__1_0>d", "MoveNext", "Shop.Cart.Sum (lambda)"),
+            (
+                "Shop.Cart+<LoadAsync>d__3",
+                "MoveNext",
+                "Shop.Cart.LoadAsync",
+            ),
+            (
+                "Shop.Cart+<>c__DisplayClass0_0",
+                "<Sum>b__1",
+                "Shop.Cart.Sum (lambda)",
+            ),
+            (
+                "Shop.Cart+<>c+<<Sum>b__1_0>d",
+                "MoveNext",
+                "Shop.Cart.Sum (lambda)",
+            ),
             ("Program", "<<Main>$>g__Retry|0_1", "Program.Main.Retry"),
             ("Program", "<Main>$", "Program.Main"),
         ] {

@@ -12,7 +12,9 @@ pub struct PostedCalls(pub u64);
 impl Fact for PostedCalls {
     fn compute(session: &Session) -> Result<Self, Unavailable> {
         let controls = instances(session, &["System.Windows.Forms.Control"])?.into_iter();
-        let queues = controls.filter_map(|control| Collection::of(control.object(&["_threadCallbackList", "threadCallbackList"])?));
+        let queues = controls.filter_map(|control| {
+            Collection::of(control.object(&["_threadCallbackList", "threadCallbackList"])?)
+        });
         Ok(Self(queues.map(|queue| queue.count).sum()))
     }
 }

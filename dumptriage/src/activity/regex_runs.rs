@@ -27,21 +27,43 @@ impl Fact for RegexRuns {
         let activities = session.get::<Activities>()?.require_names()?;
         let search = StackSearch::new(session)?;
         let mut runs = BTreeMap::new();
-        for thread in activities.threads.iter().filter(|thread| thread.state == State::Running) {
-            let mut library = search.stack(thread.os_id).into_iter().flat_map(|stack| stack.methods()).take_while(|method| !is_application(method));
+        for thread in activities
+            .threads
+            .iter()
+            .filter(|thread| thread.state == State::Running)
+        {
+            let mut library = search
+                .stack(thread.os_id)
+                .into_iter()
+                .flat_map(|stack| stack.methods())
+                .take_while(|method| !is_application(method));
             if !library.any(|method| method.declaring_type.starts_with(ENGINE)) {
                 continue;
             }
             let objects = search.library_objects(thread.os_id);
-            let Some(runner) = objects.iter().find(|object| object.is_a("System.Text.RegularExpressions.RegexRunner")) else { continue };
-            let Some((regex, pattern)) = runner.object(&["runregex"]).and_then(|regex| Some((regex, regex.string(&["pattern"])?))) else { continue };
-            let ticks = regex.structure(&["internalMatchTimeout"]).and_then(|timeout| timeout.int(&["_ticks"]));
+            let Some(runner) = objects
+                .iter()
+                .find(|object| object.is_a("System.Text.RegularExpressions.RegexRunner"))
+            else {
+                continue;
+            };
+            let Some((regex, pattern)) = runner
+                .object(&["runregex"])
+                .and_then(|regex| Some((regex, regex.string(&["pattern"])?)))
+            else {
+                continue;
+            };
+            let ticks = regex
+                .structure(&["internalMatchTimeout"])
+                .and_then(|timeout| timeout.int(&["_ticks"]));
             let run = runs.entry(pattern.clone()).or_insert_with(|| RegexRun {
                 regex: regex.address,
                 nests_quantifiers: nests_quantifiers(&pattern),
                 pattern,
                 has_timeout: ticks > Some(0),
-                input_length: runner.int(&["runtextend"]).and_then(|end| u64::try_from(end).ok()),
+                input_length: runner
+                    .int(&["runtextend"])
+                    .and_then(|end| u64::try_from(end).ok()),
                 threads: Vec::new(),
             });
             run.threads.push(thread.clone());
@@ -52,7 +74,14 @@ impl Fact for RegexRuns {
 
 /// Whether a group that repeats without bound holds something that does too, as in `(a+)+`.
 fn nests_quantifiers(pattern: &str) -> bool {
-    let unbounded = |rest: &str| rest.starts_with(['*', '+']) || rest.strip_prefix('{').is_some_and(|range| range.trim_start_matches(|c: char| c.is_ascii_digit()).starts_with(",}"));
+    let unbounded = |rest: &str| {
+        rest.starts_with(['*', '+'])
+            || rest.strip_prefix('{').is_some_and(|range| {
+                range
+                    .trim_start_matches(|c: char| c.is_ascii_digit())
+                    .starts_with(",}")
+            })
+    };
     // For each open group, whether it holds a repetition.
     let mut groups = vec![false];
     let mut in_class = false;
@@ -88,7 +117,14 @@ mod tests {
         for pattern in [r"^(\w+\s?)+$", "((ab)*c){2,}", "(x(a+))*"] {
             assert!(nests_quantifiers(pattern), "{pattern}");
         }
-        for pattern in [r"\w+(ab)+", r"(a\+)+", "([+*])+", "(a+)?", "(a+){1,3}", ")("] {
+        for pattern in [
+            r"\w+(ab)+",
+            r"(a\+)+",
+            "([+*])+",
+            "(a+)?",
+            "(a+){1,3}",
+            ")(",
+        ] {
             assert!(!nests_quantifiers(pattern), "{pattern}");
         }
     }

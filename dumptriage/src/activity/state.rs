@@ -44,7 +44,10 @@ pub enum Device {
 impl State {
     /// It has work, and cannot go on with it.
     pub fn is_blocked(self) -> bool {
-        !matches!(self, Self::Unknown | Self::Running | Self::Idle | Self::Pumping)
+        !matches!(
+            self,
+            Self::Unknown | Self::Running | Self::Idle | Self::Pumping
+        )
     }
 }
 
@@ -122,26 +125,47 @@ const BLOCKING_CALLS: &[(&str, &[&str], State)] = &[
 ];
 
 /// Frames that start a piece of work. What is beneath them did not ask for the wait above.
-const DISPATCHERS: &[&str] = &["MoveNext", "InnerInvoke", "RunInternal", "Dispatch", "WndProc", "InvokeMarshaledCallback", "InternalRealCall"];
+const DISPATCHERS: &[&str] = &[
+    "MoveNext",
+    "InnerInvoke",
+    "RunInternal",
+    "Dispatch",
+    "WndProc",
+    "InvokeMarshaledCallback",
+    "InternalRealCall",
+];
 const MESSAGE_LOOPS: &[&str] = &["RunMessageLoop", "PushFrame"];
 
 /// The wait of a blocked thread whose innermost library methods these are, and the call that it is in.
 /// The outermost match counts: `Task.Wait` is itself a `Monitor.Wait`.
-pub(super) fn classify<'a>(library: impl Iterator<Item = &'a Method>) -> Option<(State, &'a Method)> {
+pub(super) fn classify<'a>(
+    library: impl Iterator<Item = &'a Method>,
+) -> Option<(State, &'a Method)> {
     let mut found = None;
-    for method in library.take_while(|method| !DISPATCHERS.iter().any(|name| method.name.starts_with(name))) {
+    for method in
+        library.take_while(|method| !DISPATCHERS.iter().any(|name| method.name.starts_with(name)))
+    {
         if is_message_loop(method) {
             return found.or(Some((State::Pumping, method)));
         }
-        if method.declaring_type.ends_with("DbConnectionPool") && method.name == "TryGetConnection" && matches!(found, Some((State::AwaitingSignal, _))) {
+        if method.declaring_type.ends_with("DbConnectionPool")
+            && method.name == "TryGetConnection"
+            && matches!(found, Some((State::AwaitingSignal, _)))
+        {
             return Some((State::AwaitingConnection, method));
         }
         let row = BLOCKING_CALLS.iter().find(|(owner, names, _)| {
-            method.declaring_type.starts_with(owner) && names.iter().any(|name| method.name.starts_with(name))
+            method.declaring_type.starts_with(owner)
+                && names.iter().any(|name| method.name.starts_with(name))
         });
         match row {
             // A lock inside a library is still a lock.
-            Some(_) if matches!(found, Some((State::EnteringLock, _))) && row?.2 != State::EnteringLock => break,
+            Some(_)
+                if matches!(found, Some((State::EnteringLock, _)))
+                    && row?.2 != State::EnteringLock =>
+            {
+                break;
+            }
             Some(&(.., state)) => found = Some((state, method)),
             None => {}
         }
@@ -150,5 +174,8 @@ pub(super) fn classify<'a>(library: impl Iterator<Item = &'a Method>) -> Option<
 }
 
 pub(super) fn is_message_loop(method: &Method) -> bool {
-    method.declaring_type.starts_with("System.Windows.") && MESSAGE_LOOPS.iter().any(|name| method.name.starts_with(name))
+    method.declaring_type.starts_with("System.Windows.")
+        && MESSAGE_LOOPS
+            .iter()
+            .any(|name| method.name.starts_with(name))
 }

@@ -65,19 +65,42 @@ impl ThreadPool {
 impl Fact for ThreadPool {
     fn compute(session: &Session) -> Result<Self, Unavailable> {
         let counters = session.runtime()?.pool_counters();
-        let mut methods = DelegateNames { session, known: FxHashMap::default() };
+        let mut methods = DelegateNames {
+            session,
+            known: FxHashMap::default(),
+        };
         let mut items = BTreeMap::<_, u64>::new();
-        for item in instances(session, &WORK_QUEUES)?.into_iter().flat_map(queued_work) {
-            *items.entry((methods.of_work(item), item.type_name())).or_default() += 1;
+        for item in instances(session, &WORK_QUEUES)?
+            .into_iter()
+            .flat_map(queued_work)
+        {
+            *items
+                .entry((methods.of_work(item), item.type_name()))
+                .or_default() += 1;
         }
         let mut timers = BTreeMap::<_, u64>::new();
-        for timer in instances(session, &Timer::QUEUES)?.into_iter().flat_map(Timer::in_queue) {
+        for timer in instances(session, &Timer::QUEUES)?
+            .into_iter()
+            .flat_map(Timer::in_queue)
+        {
             let callback = timer.callback().and_then(|callback| methods.of(callback));
-            *timers.entry((callback.unwrap_or_else(|| "(unknown method)".to_owned()), timer.period())).or_default() += 1;
+            *timers
+                .entry((
+                    callback.unwrap_or_else(|| "(unknown method)".to_owned()),
+                    timer.period(),
+                ))
+                .or_default() += 1;
         }
 
-        let workers = session.get::<Activities>()?.with_role(Role::PoolWorker).map(|worker| worker.state).collect_vec();
-        let idle = workers.iter().filter(|&&state| state == State::Idle).count() as u64;
+        let workers = session
+            .get::<Activities>()?
+            .with_role(Role::PoolWorker)
+            .map(|worker| worker.state)
+            .collect_vec();
+        let idle = workers
+            .iter()
+            .filter(|&&state| state == State::Idle)
+            .count() as u64;
         Ok(Self {
             workers: workers.len() as u64,
             idle,
@@ -89,13 +112,25 @@ impl Fact for ThreadPool {
             cpu_percent: counters.and_then(|counters| counters.cpu),
             at_goal: counters.is_some_and(|counters| counters.working >= counters.goal),
             queued: items.values().sum(),
-            work_items: (items.into_iter().sorted_by_key(|&(_, count)| Reverse(count)))
-                .map(|((method, type_name), count)| Tally { count, name: method.unwrap_or_else(|| type_name.to_owned()), type_name: type_name.to_owned() })
-                .collect(),
+            work_items: (items
+                .into_iter()
+                .sorted_by_key(|&(_, count)| Reverse(count)))
+            .map(|((method, type_name), count)| Tally {
+                count,
+                name: method.unwrap_or_else(|| type_name.to_owned()),
+                type_name: type_name.to_owned(),
+            })
+            .collect(),
             scheduled_timers: timers.values().sum(),
-            timers: (timers.into_iter().sorted_by_key(|&(_, count)| Reverse(count)))
-                .map(|((callback, period_ms), count)| TimerGroup { count, callback, period_ms })
-                .collect(),
+            timers: (timers
+                .into_iter()
+                .sorted_by_key(|&(_, count)| Reverse(count)))
+            .map(|((callback, period_ms), count)| TimerGroup {
+                count,
+                callback,
+                period_ms,
+            })
+            .collect(),
         })
     }
 }
@@ -108,7 +143,14 @@ struct DelegateNames<'s> {
 impl DelegateNames<'_> {
     fn of(&mut self, delegate: Object) -> Option<String> {
         let code = Delegate::of(delegate)?.code;
-        self.known.entry(code).or_insert_with(|| self.session.method_at(code).map(|method| source_name(&method))).clone()
+        self.known
+            .entry(code)
+            .or_insert_with(|| {
+                self.session
+                    .method_at(code)
+                    .map(|method| source_name(&method))
+            })
+            .clone()
     }
 
     fn of_work(&mut self, item: Object) -> Option<String> {
@@ -143,6 +185,9 @@ impl Fact for CpuLoad {
                 "Watch the process with dotnet-counters or top.",
             )
         })?;
-        Ok(Self { percent, processors: runtime.processor_count() })
+        Ok(Self {
+            percent,
+            processors: runtime.processor_count(),
+        })
     }
 }

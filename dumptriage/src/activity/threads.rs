@@ -46,7 +46,10 @@ pub struct Activity {
 impl Activity {
     /// The program's innermost method, or failing that the library's.
     pub fn place(&self) -> &str {
-        self.callers.first().or(self.call.as_ref()).map_or("library code", String::as_str)
+        self.callers
+            .first()
+            .or(self.call.as_ref())
+            .map_or("library code", String::as_str)
     }
 
     /// `is sleeping in Thread.Sleep, called from Shop.Jobs.Poll`.
@@ -59,17 +62,23 @@ impl Activity {
     }
 
     pub fn call_chain(&self) -> Option<String> {
-        (self.callers.len() > 1).then(|| format!("Thread {}: {}", self.os_id, self.callers.join(" ← ")))
+        (self.callers.len() > 1)
+            .then(|| format!("Thread {}: {}", self.os_id, self.callers.join(" ← ")))
     }
 }
 
 /// Threads by where they are in the program, the largest group first.
-pub fn places<'a>(threads: impl IntoIterator<Item = &'a Activity>) -> Vec<(&'a str, Vec<&'a Activity>)> {
+pub fn places<'a>(
+    threads: impl IntoIterator<Item = &'a Activity>,
+) -> Vec<(&'a str, Vec<&'a Activity>)> {
     let mut groups = BTreeMap::<_, Vec<_>>::new();
     for thread in threads {
         groups.entry(thread.place()).or_default().push(thread);
     }
-    groups.into_iter().sorted_by_key(|(_, threads)| Reverse(threads.len())).collect()
+    groups
+        .into_iter()
+        .sorted_by_key(|(_, threads)| Reverse(threads.len()))
+        .collect()
 }
 
 impl Activities {
@@ -88,7 +97,9 @@ impl Activities {
     }
 
     pub fn thread(&self, os_id: u64) -> Option<&Activity> {
-        let index = self.threads.binary_search_by_key(&os_id, |thread| thread.os_id);
+        let index = self
+            .threads
+            .binary_search_by_key(&os_id, |thread| thread.os_id);
         self.threads.get(index.ok()?)
     }
 
@@ -97,13 +108,22 @@ impl Activities {
     }
 
     pub fn with_role(&self, role: Role) -> impl Iterator<Item = &Activity> {
-        self.threads.iter().filter(move |thread| thread.role == role)
+        self.threads
+            .iter()
+            .filter(move |thread| thread.role == role)
     }
 
     /// The managed threads that have work.
     pub fn busy(&self) -> impl Iterator<Item = &Activity> {
-        let resting = |state| matches!(state, State::Idle | State::Unknown | State::Listening | State::Pumping);
-        self.threads.iter().filter(move |thread| thread.managed && !resting(thread.state))
+        let resting = |state| {
+            matches!(
+                state,
+                State::Idle | State::Unknown | State::Listening | State::Pumping
+            )
+        };
+        self.threads
+            .iter()
+            .filter(move |thread| thread.managed && !resting(thread.state))
     }
 }
 
@@ -117,7 +137,11 @@ impl Fact for Activities {
 
         let threads = live().map(|stack| {
             let mut activity = describe(stack);
-            let blocked = in_kernel.get(&stack.os_id).copied().flatten().or_else(|| in_system_library(stack));
+            let blocked = in_kernel
+                .get(&stack.os_id)
+                .copied()
+                .flatten()
+                .or_else(|| in_system_library(stack));
             let call = classify(named_frames(stack).take_while(|method| !is_application(method)));
             let record = monitors.and_then(|monitors| monitors.waits.get(&stack.os_id));
             let monitor = record.filter(|wait| wait.entering);
@@ -130,13 +154,23 @@ impl Fact for Activities {
                 _ if collecting => State::AwaitingGc,
                 _ => State::InNativeCall,
             };
-            let call = call.filter(|&(state, _)| state == activity.state).map(|(_, method)| call_name(method));
-            activity.call = if monitor.is_some() { Some("Monitor.Enter".to_owned()) } else { call };
+            let call = call
+                .filter(|&(state, _)| state == activity.state)
+                .map(|(_, method)| call_name(method));
+            activity.call = if monitor.is_some() {
+                Some("Monitor.Enter".to_owned())
+            } else {
+                call
+            };
             activity.timed = record.map_or_else(|| has_timeout(stack), |wait| wait.timed);
             activity
         });
-        let mut library = live().flat_map(ThreadStack::methods).filter(|method| method.kind == MethodKind::Declared);
-        let unnamed = library.any(|method| method.name.is_empty() && method.module.starts_with("System.Private.CoreLib"));
+        let mut library = live()
+            .flat_map(ThreadStack::methods)
+            .filter(|method| method.kind == MethodKind::Declared);
+        let unnamed = library.any(|method| {
+            method.name.is_empty() && method.module.starts_with("System.Private.CoreLib")
+        });
         Ok(Self::new(threads.collect(), !unnamed))
     }
 }
@@ -147,9 +181,18 @@ fn describe(stack: &ThreadStack) -> Activity {
         os_id: stack.os_id,
         managed: stack.managed_id.is_some(),
         role: stack.role,
-        callers: own.dedup().map(source_name).take(4 * MAX_CALLERS).unique().take(MAX_CALLERS).collect(),
+        callers: own
+            .dedup()
+            .map(source_name)
+            .take(4 * MAX_CALLERS)
+            .unique()
+            .take(MAX_CALLERS)
+            .collect(),
         runs_message_loop: stack.methods().any(is_message_loop),
-        finalizing: stack.methods().rfind(|method| method.name == "Finalize").map(|method| method.declaring_type.clone()),
+        finalizing: stack
+            .methods()
+            .rfind(|method| method.name == "Finalize")
+            .map(|method| method.declaring_type.clone()),
         cpu_time: stack.cpu_time,
         age: stack.age,
         ..Activity::default()
@@ -167,22 +210,51 @@ fn kernel_waits(process: &Process) -> BTreeMap<u64, Option<bool>> {
     let threads = process.threads.iter().map(|thread| {
         // The `syscall` instruction leaves its return address in rcx.
         let registers = thread.registers.as_ref().filter(|_| exact);
-        (thread.id, registers.map(|saved| saved.named("rcx") == Some(saved.ip)))
+        (
+            thread.id,
+            registers.map(|saved| saved.named("rcx") == Some(saved.ip)),
+        )
     });
     threads.collect()
 }
 
 fn in_system_library(stack: &ThreadStack) -> Option<bool> {
-    const GATEWAYS: [&str; 8] = ["ntdll", "win32u", "wow64", "libc.", "libc-", "libpthread", "ld-musl", "libsystem_kernel"];
+    const GATEWAYS: [&str; 8] = [
+        "ntdll",
+        "win32u",
+        "wow64",
+        "libc.",
+        "libc-",
+        "libpthread",
+        "ld-musl",
+        "libsystem_kernel",
+    ];
     let top = stack.frames.first()?;
-    let module = top.site.module.as_deref().unwrap_or_default().to_ascii_lowercase();
-    let library_routine = top.site.symbol.as_ref().is_some_and(|(name, _)| name.starts_with("Rtl") || name.starts_with("mem"));
-    Some(top.kind != FrameKind::Managed && !library_routine && GATEWAYS.iter().any(|name| module.starts_with(name)))
+    let module = top
+        .site
+        .module
+        .as_deref()
+        .unwrap_or_default()
+        .to_ascii_lowercase();
+    let library_routine = top
+        .site
+        .symbol
+        .as_ref()
+        .is_some_and(|(name, _)| name.starts_with("Rtl") || name.starts_with("mem"));
+    Some(
+        top.kind != FrameKind::Managed
+            && !library_routine
+            && GATEWAYS.iter().any(|name| module.starts_with(name)),
+    )
 }
 
 /// Whether a blocked thread is one of the runtime's, waiting for work.
 fn is_idle(stack: &ThreadStack) -> bool {
-    let has_work = || stack.methods().any(|method| is_application(method) || matches!(method.name.as_str(), "Dispatch" | "Finalize"));
+    let has_work = || {
+        stack.methods().any(|method| {
+            is_application(method) || matches!(method.name.as_str(), "Dispatch" | "Finalize")
+        })
+    };
     match stack.role {
         Role::Main | Role::Application => false,
         _ => !has_work(),
@@ -192,6 +264,8 @@ fn is_idle(stack: &ThreadStack) -> bool {
 /// `Enter` may call `TryEnter` with no timeout, so the outermost of the library's calls tells.
 fn has_timeout(stack: &ThreadStack) -> bool {
     let library = named_frames(stack).take_while(|method| !is_application(method));
-    let outermost = library.filter(|method| method.declaring_type.contains("Lock")).last();
+    let outermost = library
+        .filter(|method| method.declaring_type.contains("Lock"))
+        .last();
     outermost.is_some_and(|method| matches!(method.name.as_str(), "TryEnter" | "TryEnter_Outlined"))
 }

@@ -55,7 +55,14 @@ impl Edge {
 
 impl fmt::Display for Edge {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { waiter, method, object, label, owner, .. } = self;
+        let Self {
+            waiter,
+            method,
+            object,
+            label,
+            owner,
+            ..
+        } = self;
         write!(f, "Thread {waiter} in {method} waits for ")?;
         match self.awaits {
             Awaited::Lock => write!(f, "{label} ({object}), held by thread {owner}"),
@@ -81,11 +88,23 @@ impl Fact for WaitGraph {
                 proved: false,
             };
             if let Some(lock) = locks.awaited_by(thread.os_id) {
-                let edge = |owner| Edge { label: lock.label(), proved: lock.waiters_proved, ..edge(Awaited::Lock, lock.object.0, owner) };
+                let edge = |owner| Edge {
+                    label: lock.label(),
+                    proved: lock.waiters_proved,
+                    ..edge(Awaited::Lock, lock.object.0, owner)
+                };
                 // A thread that upgrades its read lock waits for the other readers only.
-                return lock.holders().filter(|&owner| owner != thread.os_id).map(edge).collect();
+                return lock
+                    .holders()
+                    .filter(|&owner| owner != thread.os_id)
+                    .map(edge)
+                    .collect();
             }
-            let awaits = if thread.state == State::Joining { Awaited::Thread } else { Awaited::Task };
+            let awaits = if thread.state == State::Joining {
+                Awaited::Thread
+            } else {
+                Awaited::Task
+            };
             let wait = tasks.and_then(|tasks| tasks.0.get(&thread.os_id));
             Vec::from_iter(wait.and_then(|wait| Some(edge(awaits, wait.object, wait.runner?))))
         };
@@ -96,7 +115,10 @@ impl Fact for WaitGraph {
 
 impl WaitGraph {
     fn of(edges: Vec<Edge>) -> Self {
-        let (mut outgoing, mut incoming) = (BTreeMap::<u64, Vec<&Edge>>::new(), BTreeMap::<u64, Vec<u64>>::new());
+        let (mut outgoing, mut incoming) = (
+            BTreeMap::<u64, Vec<&Edge>>::new(),
+            BTreeMap::<u64, Vec<u64>>::new(),
+        );
         for edge in &edges {
             outgoing.entry(edge.waiter).or_default().push(edge);
             incoming.entry(edge.owner).or_default().push(edge.waiter);
@@ -131,7 +153,11 @@ impl WaitGraph {
 }
 
 /// Takes a cycle and all that waits behind it out of the graph.
-fn claim(members: &[&Edge], incoming: &mut BTreeMap<u64, Vec<u64>>, outgoing: &mut BTreeMap<u64, Vec<&Edge>>) -> Cycle {
+fn claim(
+    members: &[&Edge],
+    incoming: &mut BTreeMap<u64, Vec<u64>>,
+    outgoing: &mut BTreeMap<u64, Vec<&Edge>>,
+) -> Cycle {
     let mut edges: Vec<Edge> = members.iter().copied().cloned().collect();
     let lowest = (0..edges.len()).min_by_key(|&index| edges[index].waiter);
     edges.rotate_left(lowest.unwrap_or(0));
@@ -157,15 +183,35 @@ mod tests {
     use super::*;
 
     fn cycles(waits: &[(u64, u64)]) -> Vec<(Vec<u64>, Vec<u64>)> {
-        let edge = |&(waiter, owner)| Edge { waiter, owner, method: String::new(), awaits: Awaited::Lock, object: Address(0), label: String::new(), proved: true };
-        let found = WaitGraph::of(waits.iter().map(edge).collect()).cycles.into_iter();
-        found.map(|cycle| (cycle.edges.iter().map(|edge| edge.waiter).collect(), cycle.behind)).collect()
+        let edge = |&(waiter, owner)| Edge {
+            waiter,
+            owner,
+            method: String::new(),
+            awaits: Awaited::Lock,
+            object: Address(0),
+            label: String::new(),
+            proved: true,
+        };
+        let found = WaitGraph::of(waits.iter().map(edge).collect())
+            .cycles
+            .into_iter();
+        found
+            .map(|cycle| {
+                (
+                    cycle.edges.iter().map(|edge| edge.waiter).collect(),
+                    cycle.behind,
+                )
+            })
+            .collect()
     }
 
     #[test]
     fn finds_each_cycle_and_what_waits_behind_it() {
         assert_eq!(cycles(&[(1, 2), (2, 3), (4, 3)]), []);
-        assert_eq!(cycles(&[(1, 2), (2, 4), (4, 3), (3, 4), (7, 8), (8, 7)]), [(vec![3, 4], vec![1, 2]), (vec![7, 8], vec![])]);
+        assert_eq!(
+            cycles(&[(1, 2), (2, 4), (4, 3), (3, 4), (7, 8), (8, 7)]),
+            [(vec![3, 4], vec![1, 2]), (vec![7, 8], vec![])]
+        );
         // A writer waits for two readers, of which only one waits for it.
         assert_eq!(cycles(&[(1, 2), (1, 3), (2, 1)]), [(vec![1, 2], vec![])]);
     }

@@ -57,7 +57,10 @@ impl<'r> ExceptionObject<'r> {
     }
 
     pub fn hresult(&self) -> Option<u32> {
-        self.object.runtime().reader().u32(self.object.address + self.fields.hresult?)
+        self.object
+            .runtime()
+            .reader()
+            .u32(self.object.address + self.fields.hresult?)
     }
 
     pub fn inner(&self) -> Option<Self> {
@@ -66,17 +69,32 @@ impl<'r> ExceptionObject<'r> {
 
     /// An `AggregateException`'s members. The first is also its inner exception.
     pub fn aggregated(&self) -> impl Iterator<Item = Self> {
-        let members = self.object.object(&["_innerExceptions", "m_innerExceptions"]);
+        let members = self
+            .object
+            .object(&["_innerExceptions", "m_innerExceptions"]);
         // Before .NET 6 the array is inside a `ReadOnlyCollection`.
         let array = members.map(|members| members.object(&["list"]).unwrap_or(members));
-        array.into_iter().flat_map(|array| array.elements()).filter_map(Value::object).filter_map(Self::of)
+        array
+            .into_iter()
+            .flat_map(|array| array.elements())
+            .filter_map(Value::object)
+            .filter_map(Self::of)
     }
 
     /// From the throw outwards. Empty if it was never thrown.
     pub fn trace(&self) -> impl Iterator<Item = TraceEntry> + use<'r> {
         let reader = self.object.runtime().reader();
-        let entries = self.reference(self.fields.trace).and_then(trace_entries).into_iter().flatten();
-        entries.map_while(|at| Some(TraceEntry { ip: reader.ptr(at)?, method_desc: reader.slot(at, 2)? }))
+        let entries = self
+            .reference(self.fields.trace)
+            .and_then(trace_entries)
+            .into_iter()
+            .flatten();
+        entries.map_while(|at| {
+            Some(TraceEntry {
+                ip: reader.ptr(at)?,
+                method_desc: reader.slot(at, 2)?,
+            })
+        })
     }
 
     /// The text of an earlier trace, from before it was serialised or rethrown.

@@ -16,7 +16,11 @@ pub(super) fn sync_index(header: u32) -> Option<u32> {
 }
 
 /// The managed id and recursion count of a thin lock. The id had 10 bits before it had 16.
-pub(super) fn thin_lock(runtime: &Runtime, header: u32, is_thread: impl Fn(u32) -> bool) -> Option<(u32, u32)> {
+pub(super) fn thin_lock(
+    runtime: &Runtime,
+    header: u32,
+    is_thread: impl Fn(u32) -> bool,
+) -> Option<(u32, u32)> {
     let (wide, narrow) = (header & 0xffff, header & 0x3ff);
     if header & HAS_HASH_OR_INDEX != 0 || wide == 0 {
         None
@@ -44,11 +48,18 @@ impl AwareLock {
         let p = reader.pointer_size();
         let state = reader.u32(block)?;
         // The block repeats its own index, one word later where it also has the OS id.
-        let repeats_index = |words: u64| reader.u32(block + 12 + words * p).is_some_and(|own| own & INDEX_MASK == index);
+        let repeats_index = |words: u64| {
+            reader
+                .u32(block + 12 + words * p)
+                .is_some_and(|own| own & INDEX_MASK == index)
+        };
         let has_os_id = !repeats_index(1) && repeats_index(2);
         // Spinner bits came between the lock bit and the waiters with Core 2.1 and Framework 4.8.
         let is_old = runtime.layout().family == Family::Framework
-            && runtime.image().file_version.is_none_or(|[_, minor, ..]| minor < 8);
+            && runtime
+                .image()
+                .file_version
+                .is_none_or(|[_, minor, ..]| minor < 8);
         Some(Self {
             held: state & 1 != 0,
             waiters: state >> if is_old { 1 } else { 6 },
@@ -84,10 +95,18 @@ impl BlockingItem {
 
 /// Where a thread keeps the handle of its last exception. It follows the OS id, two handles to the
 /// managed thread, and three to five counters. After it come an "unhandled" flag and the exception tracker.
-pub(super) fn last_thrown_slots(runtime: &Runtime, thread: &Thread) -> Option<impl Iterator<Item = u64>> {
+pub(super) fn last_thrown_slots(
+    runtime: &Runtime,
+    thread: &Thread,
+) -> Option<impl Iterator<Item = u64>> {
     let p = runtime.reader().pointer_size();
-    let counters = thread.address + (runtime.thread_layout().ok()?.os_id? + 4).next_multiple_of(p) + 2 * p;
-    Some((8..=24).step_by(p as usize).map(move |offset| counters + offset))
+    let counters =
+        thread.address + (runtime.thread_layout().ok()?.os_id? + 4).next_multiple_of(p) + 2 * p;
+    Some(
+        (8..=24)
+            .step_by(p as usize)
+            .map(move |offset| counters + offset),
+    )
 }
 
 /// Offsets from the start of an exception object.
@@ -103,16 +122,21 @@ impl ExceptionFields {
     /// `None` if `table` is no exception's.
     pub fn of(runtime: &Runtime, table: &MethodTable) -> Option<Self> {
         let ancestry: Vec<_> = table.ancestry(runtime).collect();
-        let &[.., base, _object] = &ancestry[..] else { return None };
+        let &[.., base, _object] = &ancestry[..] else {
+            return None;
+        };
         match runtime.definition_name(base) {
-            Some("System.Exception") => Self::by_name(runtime, base).or_else(|| Self::by_position(runtime, base)),
+            Some("System.Exception") => {
+                Self::by_name(runtime, base).or_else(|| Self::by_position(runtime, base))
+            }
             Some(_) => None,
             None => Self::by_position(runtime, base),
         }
     }
 
     fn by_name(runtime: &Runtime, base: &MethodTable) -> Option<Self> {
-        let offset = |name| Some(runtime.reader().pointer_size() + base.field(runtime, &[name])?.offset);
+        let offset =
+            |name| Some(runtime.reader().pointer_size() + base.field(runtime, &[name])?.offset);
         Some(Self {
             message: offset("_message")?,
             inner: offset("_innerException")?,
@@ -144,14 +168,26 @@ impl ExceptionFields {
 /// The address of each entry of a stack trace: an instruction pointer, a stack pointer and a MethodDesc.
 pub(super) fn trace_entries(trace: Object<'_>) -> Option<impl Iterator<Item = u64>> {
     // From .NET 9 the bytes may be the first of an array of objects to keep alive.
-    let bytes = if trace.method_table().has_references { trace.element(0)?.object()? } else { trace };
+    let bytes = if trace.method_table().has_references {
+        trace.element(0)?.object()?
+    } else {
+        trace
+    };
     let reader = trace.runtime().reader();
     let (p, start) = (reader.pointer_size(), bytes.elements_address());
     // A count and the throwing thread; .NET 9 put a second count between them.
-    let header = if reader.u32(start + 4)? < 0x1_0000 { 8 + p } else { 2 * p };
+    let header = if reader.u32(start + 4)? < 0x1_0000 {
+        8 + p
+    } else {
+        2 * p
+    };
     // Each entry has had a word of flags since Framework 4.5.
     let flags = reader.u32(start + header + 3 * p);
-    let stride = if trace.runtime().layout().family == Family::Framework && flags > Some(3) { 3 * p } else { 4 * p };
+    let stride = if trace.runtime().layout().family == Family::Framework && flags > Some(3) {
+        3 * p
+    } else {
+        4 * p
+    };
     let count = u64::from(reader.u32(start)?).min(bytes.len()?.saturating_sub(header) / stride);
     Some((0..count).map(move |index| start + header + index * stride))
 }
@@ -165,14 +201,34 @@ impl Runtime {
         /// Bookkeeping and alignment lie between the range's start and the first region.
         const LEAD: u64 = 256 << 20;
         let gc = self.gc().ok().filter(|gc| gc.regions)?;
-        let first = gc.segments.iter().find(|segment| segment.kind != crate::heap::SegmentKind::Frozen)?.start;
-        let mut words: Vec<u64> = self.globals().words(self.reader()).map(|(_, word)| word).filter(|&word| word != 0).collect();
+        let first = gc
+            .segments
+            .iter()
+            .find(|segment| segment.kind != crate::heap::SegmentKind::Frozen)?
+            .start;
+        let mut words: Vec<u64> = self
+            .globals()
+            .words(self.reader())
+            .map(|(_, word)| word)
+            .filter(|&word| word != 0)
+            .collect();
         words.sort_unstable();
-        let between = |low: u64, high: u64| &words[words.partition_point(|&word| word < low)..words.partition_point(|&word| word <= high)];
+        let between = |low: u64, high: u64| {
+            &words[words.partition_point(|&word| word < low)
+                ..words.partition_point(|&word| word <= high)]
+        };
         let repeated = |word: u64| between(word, word).len() >= 2;
-        let lowest = *between(first.saturating_sub(LEAD), first).iter().find(|&&word| word.is_multiple_of(PAGE) && repeated(word))?;
-        let is_limit = |&&limit: &&u64| repeated(limit) && repeated(lowest.saturating_add((5 * limit).next_multiple_of(PAGE)));
+        let lowest = *between(first.saturating_sub(LEAD), first)
+            .iter()
+            .find(|&&word| word.is_multiple_of(PAGE) && repeated(word))?;
+        let is_limit = |&&limit: &&u64| {
+            repeated(limit) && repeated(lowest.saturating_add((5 * limit).next_multiple_of(PAGE)))
+        };
         let unlimited = repeated(lowest.saturating_add(UNLIMITED_RANGE));
-        between(gc.object_span().min(UNLIMITED_RANGE), UNLIMITED_RANGE).iter().rfind(is_limit).copied().filter(|_| !unlimited)
+        between(gc.object_span().min(UNLIMITED_RANGE), UNLIMITED_RANGE)
+            .iter()
+            .rfind(is_limit)
+            .copied()
+            .filter(|_| !unlimited)
     }
 }

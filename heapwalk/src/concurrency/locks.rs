@@ -32,7 +32,9 @@ impl ManagedLockKind {
 
 impl<'r> ManagedLock<'r> {
     pub fn of(object: Object<'r>) -> Option<Self> {
-        let kind = ManagedLockKind::ALL.into_iter().find(|kind| object.is_a(kind.type_name()))?;
+        let kind = ManagedLockKind::ALL
+            .into_iter()
+            .find(|kind| object.is_a(kind.type_name()))?;
         Some(Self { object, kind })
     }
 
@@ -46,7 +48,9 @@ impl<'r> ManagedLock<'r> {
     pub fn owner(&self, owners: &Owners) -> Owner {
         let id = match self.kind {
             ManagedLockKind::Lock => self.number("_owningThreadId"),
-            ManagedLockKind::ReaderWriter => self.number("_writeLockOwnerId").max(self.number("_upgradeLockOwnerId")),
+            ManagedLockKind::ReaderWriter => self
+                .number("_writeLockOwnerId")
+                .max(self.number("_upgradeLockOwnerId")),
             ManagedLockKind::Semaphore => 0,
         };
         match self.kind {
@@ -61,7 +65,15 @@ impl<'r> ManagedLock<'r> {
         const LOCK_WAITER_SHIFT: u32 = 7;
         match self.kind {
             ManagedLockKind::Lock => self.number("_state") >> LOCK_WAITER_SHIFT,
-            ManagedLockKind::ReaderWriter => ["_numWriteWaiters", "_numReadWaiters", "_numWriteUpgradeWaiters", "_numUpgradeWaiters"].map(|name| self.number(name) as u32 as u64).iter().sum(),
+            ManagedLockKind::ReaderWriter => [
+                "_numWriteWaiters",
+                "_numReadWaiters",
+                "_numWriteUpgradeWaiters",
+                "_numUpgradeWaiters",
+            ]
+            .map(|name| self.number(name) as u32 as u64)
+            .iter()
+            .sum(),
             ManagedLockKind::Semaphore => self.number("m_waitCount"),
         }
     }
@@ -79,16 +91,28 @@ impl<'r> ManagedLock<'r> {
 
     /// A semaphore's maximum count, unless it was left unbounded.
     pub fn capacity(&self) -> Option<u64> {
-        Some(self.number("m_maxCount")).filter(|&most| self.kind == ManagedLockKind::Semaphore && most < i32::MAX as u64)
+        Some(self.number("m_maxCount"))
+            .filter(|&most| self.kind == ManagedLockKind::Semaphore && most < i32::MAX as u64)
     }
 
     /// What its waiters block on, and so have on their stacks: its events' handles, or a semaphore's monitor.
     pub fn wait_objects(&self) -> Vec<u64> {
-        const EVENTS: [&str; 5] = ["_waitEvent", "_writeEvent", "_readEvent", "_upgradeEvent", "_waitUpgradeEvent"];
-        let events = EVENTS.iter().filter_map(|name| self.object.object(&[name, &name[1..]]));
+        const EVENTS: [&str; 5] = [
+            "_waitEvent",
+            "_writeEvent",
+            "_readEvent",
+            "_upgradeEvent",
+            "_waitUpgradeEvent",
+        ];
+        let events = EVENTS
+            .iter()
+            .filter_map(|name| self.object.object(&[name, &name[1..]]));
         let handles = events.filter_map(|event| event.object(&["_waitHandle", "safeWaitHandle"]));
         let monitor = self.object.object(&["m_lockObjAndDisposed", "m_lockObj"]);
-        handles.chain(monitor).map(|object| object.address).collect()
+        handles
+            .chain(monitor)
+            .map(|object| object.address)
+            .collect()
     }
 
     /// The tasks of a semaphore's pending `WaitAsync` calls.
@@ -100,13 +124,24 @@ impl<'r> ManagedLock<'r> {
 impl Runtime {
     /// The ids of the `ReaderWriterLockSlim`s under which a thread is reading.
     pub fn read_locks_of(&self, thread: &Thread) -> Vec<u64> {
-        let head = self.thread_static_named(thread, ManagedLockKind::ReaderWriter.type_name(), "t_rwc");
+        let head =
+            self.thread_static_named(thread, ManagedLockKind::ReaderWriter.type_name(), "t_rwc");
         let counts = chain(head, &["next"]).filter(|count| count.int(&["readercount"]) > Some(0));
-        counts.filter_map(|count| Some(count.int(&["lockID"])? as u64)).collect()
+        counts
+            .filter_map(|count| Some(count.int(&["lockID"])? as u64))
+            .collect()
     }
 
-    pub(super) fn thread_static_named(&self, thread: &Thread, definition: &str, name: &str) -> Option<Object<'_>> {
-        let mut fields = self.types_defined_as(definition).flat_map(|table| table.declared_fields(self));
-        self.thread_static_value(fields.find(|field| field.name == name)?, thread)?.object()
+    pub(super) fn thread_static_named(
+        &self,
+        thread: &Thread,
+        definition: &str,
+        name: &str,
+    ) -> Option<Object<'_>> {
+        let mut fields = self
+            .types_defined_as(definition)
+            .flat_map(|table| table.declared_fields(self));
+        self.thread_static_value(fields.find(|field| field.name == name)?, thread)?
+            .object()
     }
 }

@@ -12,7 +12,10 @@ const MAX_UNPROVED: usize = 16;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Owner {
     Nobody,
-    Thread { os_id: u64, managed_id: u32 },
+    Thread {
+        os_id: u64,
+        managed_id: u32,
+    },
     /// It ended without releasing the lock.
     Exited,
     /// The lock is held, but the dump lacks some of the threads.
@@ -49,12 +52,20 @@ pub struct Owners<'r> {
 
 impl<'r> Owners<'r> {
     pub fn of(runtime: &'r Runtime) -> Self {
-        let live = || runtime.threads().unwrap_or_default().iter().filter(|thread| thread.is_alive());
+        let live = || {
+            runtime
+                .threads()
+                .unwrap_or_default()
+                .iter()
+                .filter(|thread| thread.is_alive())
+        };
         Self {
             runtime,
             by_address: live().map(|thread| (thread.address, thread)).collect(),
             by_managed_id: live().map(|thread| (thread.managed_id, thread)).collect(),
-            by_os_id: live().filter_map(|thread| Some((thread.os_id?, thread))).collect(),
+            by_os_id: live()
+                .filter_map(|thread| Some((thread.os_id?, thread)))
+                .collect(),
         }
     }
 
@@ -72,12 +83,18 @@ impl<'r> Owners<'r> {
 
     /// A dump taken from outside a container has other ids than the runtime saw.
     fn ids_differ(&self) -> bool {
-        self.runtime.thread_layout().is_ok_and(|layout| layout.os_id.is_none())
+        self.runtime
+            .thread_layout()
+            .is_ok_and(|layout| layout.os_id.is_none())
     }
 
     fn owner(&self, thread: Option<&Thread>) -> Owner {
         match thread {
-            Some(&Thread { os_id: Some(os_id), managed_id, .. }) => Owner::Thread { os_id, managed_id },
+            Some(&Thread {
+                os_id: Some(os_id),
+                managed_id,
+                ..
+            }) => Owner::Thread { os_id, managed_id },
             _ => Owner::Exited.unless(!self.runtime.has_all_threads()),
         }
     }
@@ -87,16 +104,29 @@ impl<'r> Owners<'r> {
         if !lock.held || lock.owner as u32 == 0 {
             return Owner::Nobody;
         }
-        let thread = self.by_address.get(&lock.owner).or_else(|| self.by_managed_id.get(&(lock.owner as u32)));
+        let thread = self
+            .by_address
+            .get(&lock.owner)
+            .or_else(|| self.by_managed_id.get(&(lock.owner as u32)));
         // A later thread can be given the same address or managed id.
-        let same = |thread: &&Thread| lock.owner_os_id.is_none() || self.ids_differ() || thread.os_id == lock.owner_os_id;
+        let same = |thread: &&Thread| {
+            lock.owner_os_id.is_none() || self.ids_differ() || thread.os_id == lock.owner_os_id
+        };
         self.owner(thread.copied().filter(same))
     }
 
     /// The monitor in an object's header, if a thread holds it.
     pub fn thin_lock(&self, object: Object) -> Option<Monitor> {
-        let (id, recursion) = thin_lock(self.runtime, object.header()?, |id| self.by_managed_id.contains_key(&id))?;
-        Some(Monitor { object: object.address, sync_block: None, owner: self.with_managed_id(id), recursion, waiters: 0 })
+        let (id, recursion) = thin_lock(self.runtime, object.header()?, |id| {
+            self.by_managed_id.contains_key(&id)
+        })?;
+        Some(Monitor {
+            object: object.address,
+            sync_block: None,
+            owner: self.with_managed_id(id),
+            recursion,
+            waiters: 0,
+        })
     }
 }
 
@@ -110,11 +140,20 @@ impl Runtime {
     /// Every sync block, held or not, in the order of the sync table. It does not walk the heap.
     pub fn monitors(&self, owners: &Owners) -> Vec<Monitor> {
         // A table that has grown leaves its shorter predecessors behind until the next collection.
-        let tables = self.globals().outward_pointers().map(|table| self.sync_entries(table));
+        let tables = self
+            .globals()
+            .outward_pointers()
+            .map(|table| self.sync_entries(table));
         let entries = tables.max_by_key(Vec::len).unwrap_or_default();
         let monitors = entries.into_iter().filter_map(|(index, block, object)| {
             let lock = AwareLock::read(self, block, index)?;
-            Some(Monitor { object, sync_block: Some(block), owner: owners.of_lock(&lock), recursion: lock.recursion, waiters: lock.waiters })
+            Some(Monitor {
+                object,
+                sync_block: Some(block),
+                owner: owners.of_lock(&lock),
+                recursion: lock.recursion,
+                waiters: lock.waiters,
+            })
         });
         monitors.collect()
     }
@@ -130,7 +169,9 @@ impl Runtime {
                 None | Some((0, 0)) => break,
                 // A free entry holds the index of the next, shifted and marked.
                 Some((0, link)) if link & 1 != 0 && link < 1 << 27 => {}
-                Some((block, object)) if reader.u32(object.wrapping_sub(4)).and_then(sync_index) == Some(index) => {
+                Some((block, object))
+                    if reader.u32(object.wrapping_sub(4)).and_then(sync_index) == Some(index) =>
+                {
                     unproved = 0;
                     entries.extend(reader.is_captured(block).then_some((index, block, object)));
                 }
@@ -142,14 +183,30 @@ impl Runtime {
     }
 
     /// The wait that a thread has recorded, given its stack pointer and the object of each sync block.
-    pub fn monitor_wait(&self, thread: &Thread, stack_pointer: u64, objects: &FxHashMap<u64, u64>) -> Option<MonitorWait> {
+    pub fn monitor_wait(
+        &self,
+        thread: &Thread,
+        stack_pointer: u64,
+        objects: &FxHashMap<u64, u64>,
+    ) -> Option<MonitorWait> {
         /// The runtime's own frames between the wait and the kernel are far smaller.
         const NATIVE_FRAMES: u64 = 0x8000;
-        let top = stack_pointer..stack_pointer.saturating_add(NATIVE_FRAMES).min(thread.stack.as_ref().map_or(u64::MAX, |stack| stack.end));
-        let fields = self.reader().words(thread.address, thread.address + BlockingItem::THREAD_SPAN);
-        fields.filter(|(_, pointer)| top.contains(pointer)).find_map(|(_, pointer)| {
-            let item = BlockingItem::read(self, pointer)?;
-            Some(MonitorWait { object: *objects.get(&item.block)?, entering: item.entering, timed: item.timed })
-        })
+        let top = stack_pointer
+            ..stack_pointer
+                .saturating_add(NATIVE_FRAMES)
+                .min(thread.stack.as_ref().map_or(u64::MAX, |stack| stack.end));
+        let fields = self
+            .reader()
+            .words(thread.address, thread.address + BlockingItem::THREAD_SPAN);
+        fields
+            .filter(|(_, pointer)| top.contains(pointer))
+            .find_map(|(_, pointer)| {
+                let item = BlockingItem::read(self, pointer)?;
+                Some(MonitorWait {
+                    object: *objects.get(&item.block)?,
+                    entering: item.entering,
+                    timed: item.timed,
+                })
+            })
     }
 }

@@ -29,21 +29,39 @@ fn check(facts: &Facts, _: &Thresholds) -> Outcome {
 fn finding(broken: &DictionaryLoop) -> Draft {
     let name = broken.field.as_deref().unwrap_or(&broken.type_name);
     let address = Address(broken.address).to_string();
-    let threads = || broken.threads.iter().map(|thread| Subject::Thread(thread.os_id));
+    let threads = || {
+        broken
+            .threads
+            .iter()
+            .map(|thread| Subject::Thread(thread.os_id))
+    };
     let inside = broken.threads.first().map(|thread| {
-        format!("Inside it: {}, in {}", counted(broken.threads.len() as u64, "thread"), thread.place())
+        format!(
+            "Inside it: {}, in {}",
+            counted(broken.threads.len() as u64, "thread"),
+            thread.place()
+        )
     });
-    let thrown = (!broken.exceptions.is_empty())
-        .then(|| format!("The runtime has thrown {} for concurrent use", counted(broken.exceptions.len() as u64, "exception")));
-    let draft = Draft::critical(format!("The dictionary {name} was written by two threads at once, and now has a loop"))
-        .evidence(format!("Bucket {} leads to entry {}, whose chain returns to it", broken.bucket, broken.entry))
-        .evidence_lines(inside.into_iter().chain(thrown))
-        .evidence(format!("It is the {} at {address}", broken.type_name))
-        .address(broken.address)
-        .key(name)
-        .weight(broken.threads.len() as u64)
-        .about(threads().chain([Subject::Object(broken.address)]))
-        .explains(threads().chain(broken.exceptions.iter().copied().map(Subject::Object)))
-        .next(&["gcroot", &address]);
+    let thrown = (!broken.exceptions.is_empty()).then(|| {
+        format!(
+            "The runtime has thrown {} for concurrent use",
+            counted(broken.exceptions.len() as u64, "exception")
+        )
+    });
+    let draft = Draft::critical(format!(
+        "The dictionary {name} was written by two threads at once, and now has a loop"
+    ))
+    .evidence(format!(
+        "Bucket {} leads to entry {}, whose chain returns to it",
+        broken.bucket, broken.entry
+    ))
+    .evidence_lines(inside.into_iter().chain(thrown))
+    .evidence(format!("It is the {} at {address}", broken.type_name))
+    .address(broken.address)
+    .key(name)
+    .weight(broken.threads.len() as u64)
+    .about(threads().chain([Subject::Object(broken.address)]))
+    .explains(threads().chain(broken.exceptions.iter().copied().map(Subject::Object)))
+    .next(&["gcroot", &address]);
     broken.field.iter().fold(draft, Draft::holder)
 }

@@ -1,10 +1,17 @@
 use crate::activity::{ExceptionGroup, HeapExceptions};
-use crate::rules::{Class, Draft, Facts, Outcome, Rule, Subject, Threshold, Thresholds, fired_or_clear};
+use crate::rules::{
+    Class, Draft, Facts, Outcome, Rule, Subject, Threshold, Thresholds, fired_or_clear,
+};
 use crate::units::{count, counted};
 
-const EXCEPTIONS: Threshold = Threshold::count("exceptions", 1000, "Thrown exceptions of one type from one method");
+const EXCEPTIONS: Threshold = Threshold::count(
+    "exceptions",
+    1000,
+    "Thrown exceptions of one type from one method",
+);
 const YOUNG: Threshold = Threshold::percent("young", 50, "Their share in generations 0 and 1");
-const THREADS: Threshold = Threshold::count("threads", 10, "Threads throwing or handling one at once");
+const THREADS: Threshold =
+    Threshold::count("threads", 10, "Threads throwing or handling one at once");
 
 pub(super) const RULE: Rule = Rule {
     id: "exception-storm",
@@ -23,12 +30,19 @@ pub(super) const RULE: Rule = Rule {
 
 fn check(facts: &Facts, limits: &Thresholds) -> Outcome {
     let groups = &facts.get::<HeapExceptions>()?.groups;
-    let thrown = || groups.iter().filter(|group| !group.example.frames.is_empty());
+    let thrown = || {
+        groups
+            .iter()
+            .filter(|group| !group.example.frames.is_empty())
+    };
     let storms = thrown().filter(|group| {
-        (limits.reached(EXCEPTIONS, group.count) && limits.share_reached(YOUNG, group.young, group.count))
+        (limits.reached(EXCEPTIONS, group.count)
+            && limits.share_reached(YOUNG, group.young, group.count))
             || limits.reached(THREADS, group.threads.len() as u64)
     });
-    let (most, young) = thrown().next().map_or((0, 0), |group| (group.count, group.young));
+    let (most, young) = thrown()
+        .next()
+        .map_or((0, 0), |group| (group.count, group.young));
     fired_or_clear(
         storms.map(|group| finding(facts, group)),
         format!(
@@ -46,17 +60,42 @@ fn finding(facts: &Facts, group: &ExceptionGroup) -> Draft {
     let example = &group.example;
     let place = example.thrower().unwrap_or(&example.frames[0]);
     let threads = || group.threads.iter().copied().map(Subject::Thread);
-    let in_flight = (!group.threads.is_empty()).then(|| format!("In flight on {}", counted(group.threads.len() as u64, "thread")));
-    Draft::warning(format!("{place} has thrown {} at least {} times", example.type_name, count(group.count)))
-        .evidence(format!("{} of them are recent: still in generation 0 or 1", count(group.young)))
-        .evidence_lines(example.message.as_ref().map(|text| format!("One says: {}", facts.message(text))))
-        .evidence_lines(in_flight.into_iter().chain(example.frames.iter().take(4).map(|frame| format!("at {frame}"))))
-        .address(example.address.0)
-        .number("exceptions", group.count)
-        .key(&example.type_name)
-        .key(place)
-        .weight(group.count)
-        .about(group.objects.iter().copied().map(Subject::Object))
-        .explains(threads())
-        .next(&["pe", "--heap"])
+    let in_flight = (!group.threads.is_empty()).then(|| {
+        format!(
+            "In flight on {}",
+            counted(group.threads.len() as u64, "thread")
+        )
+    });
+    Draft::warning(format!(
+        "{place} has thrown {} at least {} times",
+        example.type_name,
+        count(group.count)
+    ))
+    .evidence(format!(
+        "{} of them are recent: still in generation 0 or 1",
+        count(group.young)
+    ))
+    .evidence_lines(
+        example
+            .message
+            .as_ref()
+            .map(|text| format!("One says: {}", facts.message(text))),
+    )
+    .evidence_lines(
+        in_flight.into_iter().chain(
+            example
+                .frames
+                .iter()
+                .take(4)
+                .map(|frame| format!("at {frame}")),
+        ),
+    )
+    .address(example.address.0)
+    .number("exceptions", group.count)
+    .key(&example.type_name)
+    .key(place)
+    .weight(group.count)
+    .about(group.objects.iter().copied().map(Subject::Object))
+    .explains(threads())
+    .next(&["pe", "--heap"])
 }

@@ -4,13 +4,24 @@ use itertools::Itertools;
 
 use crate::activity::{Activities, Activity, CpuLoad, State};
 use crate::rules::hang::subjects;
-use crate::rules::{Class, Confidence, Draft, Facts, Outcome, Rule, Severity, Threshold, Thresholds, clear, fired};
+use crate::rules::{
+    Class, Confidence, Draft, Facts, Outcome, Rule, Severity, Threshold, Thresholds, clear, fired,
+};
 use crate::units::{count, counted};
 
-const CPU: Threshold = Threshold::percent("cpu", 80, "CPU use, as a share of the cores that those threads can fill");
-const SHARE: Threshold = Threshold::percent("share", 50, "Share of the running threads in one method");
+const CPU: Threshold = Threshold::percent(
+    "cpu",
+    80,
+    "CPU use, as a share of the cores that those threads can fill",
+);
+const SHARE: Threshold =
+    Threshold::percent("share", 50, "Share of the running threads in one method");
 const THREADS: Threshold = Threshold::count("threads", 2, "Threads running in that method");
-const THREAD_CPU: Threshold = Threshold::percent("thread_cpu", 80, "One thread's CPU time as a share of its age");
+const THREAD_CPU: Threshold = Threshold::percent(
+    "thread_cpu",
+    80,
+    "One thread's CPU time as a share of its age",
+);
 const AGE: Threshold = Threshold::seconds("age", 60, "The age from which that counts");
 
 pub(super) const RULE: Rule = Rule {
@@ -26,7 +37,11 @@ pub(super) const RULE: Rule = Rule {
     verified: "Real Linux dumps of spinning threads, with sleeping ones as the near miss. CPU time by thread \
         has only a built input.",
     thresholds: &[CPU, SHARE, THREADS, THREAD_CPU, AGE],
-    yields_to: &["regex-backtracking", "dictionary-corruption", "exception-storm"],
+    yields_to: &[
+        "regex-backtracking",
+        "dictionary-corruption",
+        "exception-storm",
+    ],
     check,
 };
 
@@ -35,27 +50,48 @@ fn check(facts: &Facts, limits: &Thresholds) -> Outcome {
     let running: Vec<_> = (activities.threads.iter())
         .filter(|thread| thread.state == State::Running && !thread.callers.is_empty())
         .collect();
-    let lifelong = running.iter().filter(|thread| has_spun_all_its_life(thread, limits)).max_by_key(|thread| thread.cpu_time);
+    let lifelong = running
+        .iter()
+        .filter(|thread| has_spun_all_its_life(thread, limits))
+        .max_by_key(|thread| thread.cpu_time);
     let Some((method, threads)) = shared_method(&running, lifelong.copied(), limits) else {
-        return clear(format!("no thread is running the program's code; fires at {} in one method", limits.show(THREADS)));
+        return clear(format!(
+            "no thread is running the program's code; fires at {} in one method",
+            limits.show(THREADS)
+        ));
     };
     let (sharing, all) = (threads.len() as u64, running.len() as u64);
     let cpu = facts.get::<CpuLoad>().ok();
     let crowded = limits.reached(THREADS, sharing) && limits.share_reached(SHARE, sharing, all);
     let severity = match cpu {
         _ if lifelong.is_some() => Severity::Warning,
-        Some(cpu) if crowded && limits.reached(CPU, cpu.percent_of_cores(sharing)) => Severity::Warning,
+        Some(cpu) if crowded && limits.reached(CPU, cpu.percent_of_cores(sharing)) => {
+            Severity::Warning
+        }
         None if crowded => Severity::Warning,
         _ => Severity::Info,
     };
     let load = match cpu {
-        Some(cpu) => format!("The thread pool last measured {}% CPU use, or {}% of what these threads can use", cpu.percent, cpu.percent_of_cores(sharing)),
+        Some(cpu) => format!(
+            "The thread pool last measured {}% CPU use, or {}% of what these threads can use",
+            cpu.percent,
+            cpu.percent_of_cores(sharing)
+        ),
         None => "The dump holds no measure of the process's CPU use".to_owned(),
     };
-    let times = threads.iter().sorted_by_key(|thread| Reverse(thread.cpu_time)).take(3).filter_map(|thread| {
-        let (spent, age) = (thread.cpu_time?.as_secs(), thread.age?.as_secs());
-        Some(format!("Thread {} has spent {} of its {} s on the CPU", thread.os_id, count(spent), count(age)))
-    });
+    let times = threads
+        .iter()
+        .sorted_by_key(|thread| Reverse(thread.cpu_time))
+        .take(3)
+        .filter_map(|thread| {
+            let (spent, age) = (thread.cpu_time?.as_secs(), thread.age?.as_secs());
+            Some(format!(
+                "Thread {} has spent {} of its {} s on the CPU",
+                thread.os_id,
+                count(spent),
+                count(age)
+            ))
+        });
     let verb = if sharing == 1 { "is" } else { "are" };
     fired(
         Draft::new(severity, format!("{} {verb} running in {method}", counted(sharing, "thread")))
@@ -74,7 +110,8 @@ fn check(facts: &Facts, limits: &Thresholds) -> Outcome {
 
 fn has_spun_all_its_life(thread: &Activity, limits: &Thresholds) -> bool {
     thread.cpu_time.zip(thread.age).is_some_and(|(spent, age)| {
-        limits.reached(AGE, age.as_secs()) && limits.share_reached(THREAD_CPU, spent.as_secs(), age.as_secs())
+        limits.reached(AGE, age.as_secs())
+            && limits.share_reached(THREAD_CPU, spent.as_secs(), age.as_secs())
     })
 }
 
@@ -85,7 +122,10 @@ fn shared_method<'a>(
     limits: &Thresholds,
 ) -> Option<(&'a str, Vec<&'a Activity>)> {
     let inside = |method: &'a str| {
-        let threads = running.iter().copied().filter(|thread| thread.callers.iter().any(|caller| caller == method));
+        let threads = running
+            .iter()
+            .copied()
+            .filter(|thread| thread.callers.iter().any(|caller| caller == method));
         (method, threads.collect::<Vec<_>>())
     };
     if let Some(thread) = suspect {
@@ -98,8 +138,13 @@ fn shared_method<'a>(
             (*threads, *deepest) = (*threads + 1, depth.max(*deepest));
         }
     }
-    let enough = |threads| limits.reached(THREADS, threads) && limits.share_reached(SHARE, threads, running.len() as u64);
-    let best = tally.into_iter().min_by_key(|&(_, (threads, depth))| (!enough(threads), depth, Reverse(threads)))?;
+    let enough = |threads| {
+        limits.reached(THREADS, threads)
+            && limits.share_reached(SHARE, threads, running.len() as u64)
+    };
+    let best = tally
+        .into_iter()
+        .min_by_key(|&(_, (threads, depth))| (!enough(threads), depth, Reverse(threads)))?;
     Some(inside(best.0))
 }
 

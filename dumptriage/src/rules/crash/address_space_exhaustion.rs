@@ -2,11 +2,21 @@ use heapwalk::memory::PointerWidth;
 
 use crate::address_map::{AddressMap, Span, Usage};
 use crate::fact::Unavailable;
-use crate::rules::{Class, Draft, Facts, Outcome, Rule, Subject, Threshold, Thresholds, clear, fired};
+use crate::rules::{
+    Class, Draft, Facts, Outcome, Rule, Subject, Threshold, Thresholds, clear, fired,
+};
 use crate::units::{MB, percent, size};
 
-const TAKEN: Threshold = Threshold::percent("taken", 85, "Share of the address space that is committed or reserved");
-const LARGEST_FREE: Threshold = Threshold::bytes("largest_free", 16 * MB, "The largest free range is below this");
+const TAKEN: Threshold = Threshold::percent(
+    "taken",
+    85,
+    "Share of the address space that is committed or reserved",
+);
+const LARGEST_FREE: Threshold = Threshold::bytes(
+    "largest_free",
+    16 * MB,
+    "The largest free range is below this",
+);
 
 pub(super) const RULE: Rule = Rule {
     id: "address-space-exhaustion",
@@ -31,11 +41,22 @@ fn check(facts: &Facts, limits: &Thresholds) -> Outcome {
     }
     let map = facts.get::<AddressMap>()?;
     let limit = map.limit_32_bit.ok_or_else(|| {
-        Unavailable::missing("the dump has no map of the address space", "Take a full dump.")
+        Unavailable::missing(
+            "the dump has no map of the address space",
+            "Take a full dump.",
+        )
     })?;
-    let taken = map.totals.commit.saturating_add(map.totals.reserve).min(limit);
+    let taken = map
+        .totals
+        .commit
+        .saturating_add(map.totals.reserve)
+        .min(limit);
     let largest = map.largest_free().map_or(0, Span::size);
-    let measured = format!("{} of its {} of addresses", percent(taken, limit), size(limit));
+    let measured = format!(
+        "{} of its {} of addresses",
+        percent(taken, limit),
+        size(limit)
+    );
     if !limits.share_reached(TAKEN, taken, limit) && limits.reached(LARGEST_FREE, largest) {
         return clear(format!(
             "the process uses {measured}, and {} are free in one piece; fires at {}, or below {}",
@@ -44,15 +65,30 @@ fn check(facts: &Facts, limits: &Thresholds) -> Outcome {
             limits.show(LARGEST_FREE)
         ));
     }
-    let users = map.summary().usage.into_iter().filter(|row| row.name != Usage::Free.name()).take(3);
+    let users = map
+        .summary()
+        .usage
+        .into_iter()
+        .filter(|row| row.name != Usage::Free.name())
+        .take(3);
     let managed = map.committed(Usage::GcHeap) >= map.totals.commit / 2;
     fired(
-        Draft::warning(format!("This 32-bit process has taken {measured}; the largest free range is {}", size(largest)))
-            .evidence_lines(users.map(|row| format!("{}: {}, of which {} committed", row.name, size(row.bytes), size(row.committed))))
-            .number("taken_bytes", taken)
-            .number("largest_free_bytes", largest)
-            .about(managed.then_some(Subject::Heap))
-            .next(&["address"]),
+        Draft::warning(format!(
+            "This 32-bit process has taken {measured}; the largest free range is {}",
+            size(largest)
+        ))
+        .evidence_lines(users.map(|row| {
+            format!(
+                "{}: {}, of which {} committed",
+                row.name,
+                size(row.bytes),
+                size(row.committed)
+            )
+        }))
+        .number("taken_bytes", taken)
+        .number("largest_free_bytes", largest)
+        .about(managed.then_some(Subject::Heap))
+        .next(&["address"]),
     )
 }
 
@@ -63,11 +99,25 @@ mod tests {
     use crate::dump::{Backing, State};
     use crate::units::GB;
 
-    fn findings(commit: u64, largest_free: u64, limit_32_bit: Option<u64>) -> Result<usize, Unavailable> {
-        let free = Span { start: 0, end: largest_free, usage: Usage::Free, state: State::Free, backing: Backing::Private, protection: None };
+    fn findings(
+        commit: u64,
+        largest_free: u64,
+        limit_32_bit: Option<u64>,
+    ) -> Result<usize, Unavailable> {
+        let free = Span {
+            start: 0,
+            end: largest_free,
+            usage: Usage::Free,
+            state: State::Free,
+            backing: Backing::Private,
+            protection: None,
+        };
         let map = AddressMap {
             spans: vec![free],
-            totals: Totals { commit, ..Totals::default() },
+            totals: Totals {
+                commit,
+                ..Totals::default()
+            },
             knows_free: true,
             knows_private: true,
             knows_gc_heap: true,

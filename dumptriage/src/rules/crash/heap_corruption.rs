@@ -1,7 +1,10 @@
 use super::{died_of, within};
 use crate::activity::{Crash, Death, HeapDamage};
 use crate::malloc::MallocHeap;
-use crate::rules::{Class, Confidence, Draft, Facts, Outcome, Rule, Subject, Thresholds, clear, fired, fired_or_clear};
+use crate::rules::{
+    Class, Confidence, Draft, Facts, Outcome, Rule, Subject, Thresholds, clear, fired,
+    fired_or_clear,
+};
 use crate::units::{Address, counted};
 
 pub(super) const RULE: Rule = Rule {
@@ -25,16 +28,24 @@ pub(super) const RULE: Rule = Rule {
 fn check(facts: &Facts, _: &Thresholds) -> Outcome {
     let crash = facts.get::<Crash>().ok();
     let damage = facts.get::<HeapDamage>();
-    if let Some(damage) = damage.as_ref().ok().filter(|damage| !damage.places.is_empty()) {
+    if let Some(damage) = damage
+        .as_ref()
+        .ok()
+        .filter(|damage| !damage.places.is_empty())
+    {
         // A fault inside the runtime or the program is then most likely its result.
-        let faulted = crash.filter(|crash| matches!(crash.death, Death::NativeFault | Death::HeapCorruption));
+        let faulted =
+            crash.filter(|crash| matches!(crash.death, Death::NativeFault | Death::HeapCorruption));
         return fired(managed(damage).explains(faulted.map(|crash| Subject::Thread(crash.thread))));
     }
     if let Ok(crash) = died_of(facts, &[Death::HeapCorruption]) {
         return fired(reported(crash));
     }
     match damage {
-        Ok(damage) => clear(format!("{} and their references are sound", counted(damage.objects, "object"))),
+        Ok(damage) => clear(format!(
+            "{} and their references are sound",
+            counted(damage.objects, "object")
+        )),
         Err(unavailable) if unavailable.absent => native(facts.get::<MallocHeap>()?, crash),
         Err(unavailable) => Err(unavailable),
     }
@@ -43,27 +54,48 @@ fn check(facts: &Facts, _: &Thresholds) -> Outcome {
 fn managed(damage: &HeapDamage) -> Draft {
     let first = &damage.places[0];
     let witness = first.witness.as_ref();
-    let near = witness.map_or(String::new(), |(address, type_name)| match *address == first.address {
-        true => format!(", first in a {type_name}"),
-        false => format!(", first right after a {type_name}"),
+    let near = witness.map_or(String::new(), |(address, type_name)| {
+        match *address == first.address {
+            true => format!(", first in a {type_name}"),
+            false => format!(", first right after a {type_name}"),
+        }
     });
     let last_sound = witness.filter(|(address, _)| *address != first.address);
-    let mut draft = Draft::critical(format!("The managed heap is corrupt in {}{near}", counted(damage.places.len() as u64, "place")))
-        .evidence(&first.description)
-        .evidence_lines(last_sound.map(|(address, type_name)| format!("The last sound object before it is the {type_name} at {address:#x}")))
-        .evidence_lines(damage.places[1..].iter().take(4).map(|place| place.description.clone()))
-        .number("places", damage.places.len() as u64)
-        .address(first.address);
+    let mut draft = Draft::critical(format!(
+        "The managed heap is corrupt in {}{near}",
+        counted(damage.places.len() as u64, "place")
+    ))
+    .evidence(&first.description)
+    .evidence_lines(last_sound.map(|(address, type_name)| {
+        format!("The last sound object before it is the {type_name} at {address:#x}")
+    }))
+    .evidence_lines(
+        damage.places[1..]
+            .iter()
+            .take(4)
+            .map(|place| place.description.clone()),
+    )
+    .number("places", damage.places.len() as u64)
+    .address(first.address);
     if let Some((address, type_name)) = witness {
-        draft = draft.address(*address).key(type_name).next(&["gcroot", &Address(*address).to_string()]);
+        draft = draft
+            .address(*address)
+            .key(type_name)
+            .next(&["gcroot", &Address(*address).to_string()]);
     }
     draft
 }
 
 fn reported(crash: &Crash) -> Draft {
     let (what, evidence) = match (crash.allocator_message, &crash.fault) {
-        (Some(words), _) => ("The C library found its heap corrupt".to_owned(), Some(format!("It aborted the process with \"{words}\""))),
-        (None, Some(fault)) => (format!("The process {}", fault.meaning), Some(format!("{} on thread {}", fault.name, crash.thread))),
+        (Some(words), _) => (
+            "The C library found its heap corrupt".to_owned(),
+            Some(format!("It aborted the process with \"{words}\"")),
+        ),
+        (None, Some(fault)) => (
+            format!("The process {}", fault.meaning),
+            Some(format!("{} on thread {}", fault.name, crash.thread)),
+        ),
         (None, None) => ("The process found its heap corrupt".to_owned(), None),
     };
     Draft::critical(format!("{what}{}", within(crash.caller())))
@@ -76,7 +108,11 @@ fn reported(crash: &Crash) -> Draft {
 }
 
 fn native(heap: &MallocHeap, crash: Option<&Crash>) -> Outcome {
-    let places: Vec<_> = heap.corruptions.iter().filter(|place| !place.arena_locked).collect();
+    let places: Vec<_> = heap
+        .corruptions
+        .iter()
+        .filter(|place| !place.arena_locked)
+        .collect();
     let finding = places.first().map(|first| {
         Draft::critical(format!("malloc's heap is corrupt in {}", counted(places.len() as u64, "place")))
             .evidence_lines(places.iter().take(5).map(|place| format!("At {:#x}: {}", place.address, place.description)))

@@ -24,7 +24,10 @@ pub(super) const RULES: &[Rule] = &[
 fn died_of<'a>(facts: &'a Facts, deaths: &[Death]) -> Result<&'a Crash, Unavailable> {
     let crash = facts.get::<Crash>()?;
     if !deaths.contains(&crash.death) {
-        return Err(Unavailable::absent(format!("the process died of {}", crash.death)));
+        return Err(Unavailable::absent(format!(
+            "the process died of {}",
+            crash.death
+        )));
     }
     Ok(crash)
 }

@@ -26,17 +26,41 @@ fn check(facts: &Facts, _: &Thresholds) -> Outcome {
     };
     let place = fault.module.as_deref().unwrap_or("code outside any module");
     let title = match crash.caller() {
-        Some(method) if fault.in_managed_code => format!("The process {} in {method}", fault.meaning),
-        Some(method) => format!("The process {} in {place}, called from {method}", fault.meaning),
+        Some(method) if fault.in_managed_code => {
+            format!("The process {} in {method}", fault.meaning)
+        }
+        Some(method) => format!(
+            "The process {} in {place}, called from {method}",
+            fault.meaning
+        ),
         None => format!("The process {} in {place}", fault.meaning),
     };
-    let site = fault.site.as_ref().map_or(String::new(), |site| format!(" at {site}"));
+    let site = fault
+        .site
+        .as_ref()
+        .map_or(String::new(), |site| format!(" at {site}"));
     let mut draft = Draft::critical(title)
         .evidence(format!("{} on thread {}{site}", fault.name, crash.thread))
-        .evidence_lines(fault.assertion.as_ref().map(|text| format!("The failed check: {}", facts.message(text))))
-        .evidence_lines(crash.frames.iter().take(8).map(|frame| format!("at {frame}")))
+        .evidence_lines(
+            fault
+                .assertion
+                .as_ref()
+                .map(|text| format!("The failed check: {}", facts.message(text))),
+        )
+        .evidence_lines(
+            crash
+                .frames
+                .iter()
+                .take(8)
+                .map(|frame| format!("at {frame}")),
+        )
         .key(&fault.name)
-        .key(crash.caller().or(fault.site.as_deref().filter(|_| fault.module.is_some())).unwrap_or_default())
+        .key(
+            crash
+                .caller()
+                .or(fault.site.as_deref().filter(|_| fault.module.is_some()))
+                .unwrap_or_default(),
+        )
         .about([Subject::Thread(crash.thread)])
         .next(&["pe"])
         .next(&["clrstack", "--thread", &crash.thread.to_string()]);

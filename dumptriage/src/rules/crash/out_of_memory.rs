@@ -25,25 +25,57 @@ fn check(facts: &Facts, _: &Thresholds) -> Outcome {
         true => (Severity::Critical, "ended the process"),
         false => (Severity::Warning, "was thrown"),
     };
-    let heap = failure.heap_bytes.map(size).unwrap_or_else(|| "an unknown amount".to_owned());
+    let heap = failure
+        .heap_bytes
+        .map(size)
+        .unwrap_or_else(|| "an unknown amount".to_owned());
     let reason = match failure.shortage {
-        Shortage::HardLimit(limit) => format!("The GC heap, at {heap}, reached the hard limit of {} that its configuration or container sets", size(limit)),
-        Shortage::Commit => format!("The GC heap could not grow past {heap}: a hard limit, a container's limit or the system's memory ran out"),
-        Shortage::AddressSpace => format!("No free range of addresses was large enough, with the GC heap at {heap}"),
+        Shortage::HardLimit(limit) => format!(
+            "The GC heap, at {heap}, reached the hard limit of {} that its configuration or container sets",
+            size(limit)
+        ),
+        Shortage::Commit => format!(
+            "The GC heap could not grow past {heap}: a hard limit, a container's limit or the system's memory ran out"
+        ),
+        Shortage::AddressSpace => {
+            format!("No free range of addresses was large enough, with the GC heap at {heap}")
+        }
         Shortage::OneRequest => format!("One request was too large: the GC heap takes only {heap}"),
-        Shortage::Unknown => format!("The GC heap takes {heap}. The dump shows no failure in the GC, so the request may have been native"),
+        Shortage::Unknown => format!(
+            "The GC heap takes {heap}. The dump shows no failure in the GC, so the request may have been native"
+        ),
     };
     let place = within(failure.thrower.as_deref());
-    let draft = Draft::new(severity, format!("An OutOfMemoryException{place} {outcome}"))
-        .evidence(reason)
-        .evidence_lines(failure.request.map(|bytes| format!("The request that failed was for {}", size(bytes))))
-        .evidence_lines((failure.thrown > 1).then(|| format!("The heap holds {} like it", counted(failure.thrown, "thrown exception"))))
-        .evidence_lines(failure.frames.iter().take(6).map(|frame| format!("at {frame}")))
-        .address(failure.exception)
-        .key(failure.thrower.as_deref().unwrap_or_default())
-        .next(&["pe", &format!("{:#x}", failure.exception)]);
+    let draft = Draft::new(
+        severity,
+        format!("An OutOfMemoryException{place} {outcome}"),
+    )
+    .evidence(reason)
+    .evidence_lines(
+        failure
+            .request
+            .map(|bytes| format!("The request that failed was for {}", size(bytes))),
+    )
+    .evidence_lines((failure.thrown > 1).then(|| {
+        format!(
+            "The heap holds {} like it",
+            counted(failure.thrown, "thrown exception")
+        )
+    }))
+    .evidence_lines(
+        failure
+            .frames
+            .iter()
+            .take(6)
+            .map(|frame| format!("at {frame}")),
+    )
+    .address(failure.exception)
+    .key(failure.thrower.as_deref().unwrap_or_default())
+    .next(&["pe", &format!("{:#x}", failure.exception)]);
     fired(if failure.shortage == Shortage::OneRequest {
-        draft.fix(format!("Check the size that is computed{place}, and split or stream the data."))
+        draft.fix(format!(
+            "Check the size that is computed{place}, and split or stream the data."
+        ))
     } else {
         draft.about([Subject::Heap]).next(&["dumpheap", "--stat"])
     })

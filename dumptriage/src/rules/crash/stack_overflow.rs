@@ -2,7 +2,10 @@ use itertools::Itertools;
 
 use super::{died_of, within};
 use crate::activity::{Crash, Death, DeepStack, DeepStacks};
-use crate::rules::{Class, Draft, Facts, Outcome, Rule, Severity, Subject, Threshold, Thresholds, fired, fired_or_clear};
+use crate::rules::{
+    Class, Draft, Facts, Outcome, Rule, Severity, Subject, Threshold, Thresholds, fired,
+    fired_or_clear,
+};
 use crate::units::{count, percent, size};
 
 const USED: Threshold = Threshold::percent("used", 90, "Share of a thread's stack in use");
@@ -25,15 +28,32 @@ pub(super) const RULE: Rule = Rule {
 
 fn check(facts: &Facts, limits: &Thresholds) -> Outcome {
     let stacks = facts.get::<DeepStacks>();
-    let recursions = || stacks.iter().flat_map(|all| &all.0).filter(|stack| limits.reached(REPEATS, stack.repeats));
+    let recursions = || {
+        stacks
+            .iter()
+            .flat_map(|all| &all.0)
+            .filter(|stack| limits.reached(REPEATS, stack.repeats))
+    };
     if let Ok(crash) = died_of(facts, &[Death::StackOverflow]) {
-        return fired(match recursions().find(|stack| stack.thread == crash.thread) {
-            Some(stack) => recursion(Severity::Critical, "overflowed the stack", stack),
-            None => large_frame(crash),
-        });
+        return fired(
+            match recursions().find(|stack| stack.thread == crash.thread) {
+                Some(stack) => recursion(Severity::Critical, "overflowed the stack", stack),
+                None => large_frame(crash),
+            },
+        );
     }
-    let deepest = stacks.clone()?.0.iter().map(|stack| stack.repeats).max().unwrap_or(0);
-    let nearly_full = recursions().filter(|stack| stack.size.is_some_and(|size| limits.share_reached(USED, stack.used, size)));
+    let deepest = stacks
+        .clone()?
+        .0
+        .iter()
+        .map(|stack| stack.repeats)
+        .max()
+        .unwrap_or(0);
+    let nearly_full = recursions().filter(|stack| {
+        stack
+            .size
+            .is_some_and(|size| limits.share_reached(USED, stack.used, size))
+    });
     fired_or_clear(
         nearly_full.map(|stack| recursion(Severity::Warning, "has nearly filled the stack", stack)),
         format!(
@@ -48,16 +68,34 @@ fn check(facts: &Facts, limits: &Thresholds) -> Outcome {
 fn recursion(severity: Severity, outcome: &str, stack: &DeepStack) -> Draft {
     let cycle = stack.cycle.iter().chain(stack.cycle.first()).join(" → ");
     let names: Vec<_> = stack.culprits.iter().take(2).collect();
-    let share = stack.size.map_or(String::new(), |whole| format!(" ({} of it)", percent(stack.used.min(whole), whole)));
-    Draft::new(severity, format!("Recursion through {} {outcome}", names.iter().join(" and ")))
-        .evidence(format!("The cycle: {cycle}"))
-        .evidence(format!("It repeats {} times on thread {}, using {} of stack{share}", count(stack.repeats), stack.thread, size(stack.used)))
-        .evidence_lines(stack.entered_from.as_ref().map(|method| format!("It was entered from {method}")))
-        .fix(format!("Give {} a base case or a depth limit, or turn the recursion into a loop.", names.iter().join(" or ")))
-        .number("repeats", stack.repeats)
-        .key(stack.culprits.join(" "))
-        .about([Subject::Thread(stack.thread)])
-        .next(&["clrstack", "--thread", &stack.thread.to_string()])
+    let share = stack.size.map_or(String::new(), |whole| {
+        format!(" ({} of it)", percent(stack.used.min(whole), whole))
+    });
+    Draft::new(
+        severity,
+        format!("Recursion through {} {outcome}", names.iter().join(" and ")),
+    )
+    .evidence(format!("The cycle: {cycle}"))
+    .evidence(format!(
+        "It repeats {} times on thread {}, using {} of stack{share}",
+        count(stack.repeats),
+        stack.thread,
+        size(stack.used)
+    ))
+    .evidence_lines(
+        stack
+            .entered_from
+            .as_ref()
+            .map(|method| format!("It was entered from {method}")),
+    )
+    .fix(format!(
+        "Give {} a base case or a depth limit, or turn the recursion into a loop.",
+        names.iter().join(" or ")
+    ))
+    .number("repeats", stack.repeats)
+    .key(stack.culprits.join(" "))
+    .about([Subject::Thread(stack.thread)])
+    .next(&["clrstack", "--thread", &stack.thread.to_string()])
 }
 
 fn large_frame(crash: &Crash) -> Draft {

@@ -26,29 +26,58 @@ fn check(facts: &Facts, _: &Thresholds) -> Outcome {
         _ => without_exception(crash),
     };
     let thread = crash.thread.to_string();
-    fired(draft.about([Subject::Thread(crash.thread)]).next(&["pe"]).next(&["clrstack", "--thread", &thread]))
+    fired(
+        draft
+            .about([Subject::Thread(crash.thread)])
+            .next(&["pe"])
+            .next(&["clrstack", "--thread", &thread]),
+    )
 }
 
 fn thrown(facts: &Facts, crash: &Crash, outer: &Exception) -> Draft {
     let mut chain: Vec<_> = outer.chain().collect();
     chain.reverse();
     let root = chain[0];
-    let thrower = chain.iter().find_map(|link| link.thrower()).or(crash.caller());
+    let thrower = chain
+        .iter()
+        .find_map(|link| link.thrower())
+        .or(crash.caller());
     let line = |index: usize, link: &Exception| {
         let lead = if index == 0 { "" } else { "Wrapped in " };
-        let message = link.message.as_ref().map_or(String::new(), |text| format!(": {}", facts.message(text)));
+        let message = link
+            .message
+            .as_ref()
+            .map_or(String::new(), |text| format!(": {}", facts.message(text)));
         let place = within(link.thrower().filter(|_| index > 0));
         format!("{lead}{}{place}{message}", link.type_name)
     };
-    let others = (outer.aggregated.iter().take(3)).map(|other| format!("Beside it: {}", line(0, other)));
-    let trace = root.frames.iter().take(8).map(|frame| format!("at {frame}"));
-    let mut draft = Draft::critical(format!("An unhandled {}{} ended the process", root.type_name, within(thrower).replacen(" in", " from", 1)))
-        .evidence_lines(chain.iter().enumerate().map(|(index, link)| line(index, link)))
-        .evidence_lines(root.source.as_ref().map(|source| format!("Thrown at {source}")))
-        .evidence(format!("Nothing caught it on thread {}", crash.thread))
-        .evidence_lines(others.chain(trace))
-        .address(root.address.0)
-        .key(&root.type_name);
+    let others =
+        (outer.aggregated.iter().take(3)).map(|other| format!("Beside it: {}", line(0, other)));
+    let trace = root
+        .frames
+        .iter()
+        .take(8)
+        .map(|frame| format!("at {frame}"));
+    let mut draft = Draft::critical(format!(
+        "An unhandled {}{} ended the process",
+        root.type_name,
+        within(thrower).replacen(" in", " from", 1)
+    ))
+    .evidence_lines(
+        chain
+            .iter()
+            .enumerate()
+            .map(|(index, link)| line(index, link)),
+    )
+    .evidence_lines(
+        root.source
+            .as_ref()
+            .map(|source| format!("Thrown at {source}")),
+    )
+    .evidence(format!("Nothing caught it on thread {}", crash.thread))
+    .evidence_lines(others.chain(trace))
+    .address(root.address.0)
+    .key(&root.type_name);
     if let Some(method) = thrower {
         draft = draft.key(method).fix(format!(
             "Correct what throws in {method}. Where the failure is expected, catch it before it leaves the thread, timer callback or async void method."
@@ -63,8 +92,18 @@ fn without_exception(crash: &Crash) -> Draft {
         Draft::critical(format!("The program ended itself with Environment.FailFast{place}"))
             .fix("Find the check that failed in the calling method; its message is in the process's error output or the event log.")
     } else {
-        Draft::critical(format!("An unhandled .NET exception{place} ended the process"))
-            .evidence("The dump does not hold the exception object; a dump with the heap would")
+        Draft::critical(format!(
+            "An unhandled .NET exception{place} ended the process"
+        ))
+        .evidence("The dump does not hold the exception object; a dump with the heap would")
     };
-    draft.evidence_lines(crash.frames.iter().take(8).map(|frame| format!("at {frame}"))).key(crash.caller().unwrap_or_default())
+    draft
+        .evidence_lines(
+            crash
+                .frames
+                .iter()
+                .take(8)
+                .map(|frame| format!("at {frame}")),
+        )
+        .key(crash.caller().unwrap_or_default())
 }

@@ -2,11 +2,15 @@ use itertools::Itertools;
 
 use super::subjects;
 use crate::activity::{Activities, Activity, Device, Endpoints, Role, State, places};
-use crate::rules::{Class, Confidence, Draft, Facts, Outcome, Rule, Threshold, Thresholds, fired_or_clear};
+use crate::rules::{
+    Class, Confidence, Draft, Facts, Outcome, Rule, Threshold, Thresholds, fired_or_clear,
+};
 use crate::units::{count, counted};
 
-const THREADS: Threshold = Threshold::count("threads", 10, "Threads in synchronous I/O of one kind");
-const SHARE: Threshold = Threshold::percent("share", 50, "Their share of the threads that have work");
+const THREADS: Threshold =
+    Threshold::count("threads", 10, "Threads in synchronous I/O of one kind");
+const SHARE: Threshold =
+    Threshold::percent("share", 50, "Their share of the threads that have work");
 
 pub(super) const RULE: Rule = Rule {
     id: "blocked-on-io",
@@ -29,13 +33,22 @@ fn check(facts: &Facts, limits: &Thresholds) -> Outcome {
     let activities = facts.get::<Activities>()?.require_names()?;
     let busy = activities.busy().count() as u64;
     let by_device = [Device::Network, Device::Database, Device::File].map(|device| {
-        let threads: Vec<_> = activities.busy().filter(|thread| thread.state == State::Io(device)).collect();
+        let threads: Vec<_> = activities
+            .busy()
+            .filter(|thread| thread.state == State::Io(device))
+            .collect();
         (device, threads)
     });
-    let most = by_device.iter().map(|(_, threads)| threads.len() as u64).max().unwrap_or(0);
+    let most = by_device
+        .iter()
+        .map(|(_, threads)| threads.len() as u64)
+        .max()
+        .unwrap_or(0);
     let findings = by_device.iter().filter(|(_, threads)| {
         let blocked = threads.len() as u64;
-        blocked > 0 && limits.reached(THREADS, blocked) && limits.share_reached(SHARE, blocked, busy)
+        blocked > 0
+            && limits.reached(THREADS, blocked)
+            && limits.share_reached(SHARE, blocked, busy)
     });
     fired_or_clear(
         findings.map(|(device, threads)| finding(facts, *device, threads, busy)),
@@ -54,23 +67,41 @@ fn finding(facts: &Facts, device: Device, blocked: &[&Activity], busy: u64) -> D
     let (place, most) = &groups[0];
     let total = blocked.len() as u64;
     let endpoints = facts.get::<Endpoints>().ok();
-    let peers = (blocked.iter().filter_map(|thread| endpoints?.0.get(&thread.os_id)).sorted().dedup_with_count())
-        .sorted_by_key(|&(threads, _)| std::cmp::Reverse(threads))
-        .take(2)
-        .map(|(threads, peer)| format!("{} of them wait for {peer}", count(threads as u64)));
+    let peers = (blocked
+        .iter()
+        .filter_map(|thread| endpoints?.0.get(&thread.os_id))
+        .sorted()
+        .dedup_with_count())
+    .sorted_by_key(|&(threads, _)| std::cmp::Reverse(threads))
+    .take(2)
+    .map(|(threads, peer)| format!("{} of them wait for {peer}", count(threads as u64)));
     let calls = groups.iter().take(3).map(|(_, threads)| {
-        format!("{}: each {}", counted(threads.len() as u64, "thread"), threads[0].doing())
+        format!(
+            "{}: each {}",
+            counted(threads.len() as u64, "thread"),
+            threads[0].doing()
+        )
     });
     let pooled = blocked.iter().any(|thread| thread.role == Role::PoolWorker);
-    Draft::warning(format!("{} of {} wait for {device} in {place}", count(total), counted(busy, "busy thread")))
-        .confidence(if pooled { Confidence::High } else { Confidence::Low })
-        .evidence_lines(calls.chain(peers))
-        .evidence_lines((!pooled).then(|| "They are the program's own threads: harmless if each serves one idle connection".to_owned()))
-        .evidence_lines(most[0].call_chain())
-        .number("threads", total)
-        .key(*place)
-        .weight(total)
-        .about(subjects(blocked))
-        .explains(subjects(blocked))
-        .next(&["clrstack"])
+    Draft::warning(format!(
+        "{} of {} wait for {device} in {place}",
+        count(total),
+        counted(busy, "busy thread")
+    ))
+    .confidence(if pooled {
+        Confidence::High
+    } else {
+        Confidence::Low
+    })
+    .evidence_lines(calls.chain(peers))
+    .evidence_lines((!pooled).then(|| {
+        "They are the program's own threads: harmless if each serves one idle connection".to_owned()
+    }))
+    .evidence_lines(most[0].call_chain())
+    .number("threads", total)
+    .key(*place)
+    .weight(total)
+    .about(subjects(blocked))
+    .explains(subjects(blocked))
+    .next(&["clrstack"])
 }

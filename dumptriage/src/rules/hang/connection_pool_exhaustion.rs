@@ -1,9 +1,15 @@
 use super::subjects;
 use crate::activity::{Activities, ConnectionPool, ConnectionPools, Device, State, places};
-use crate::rules::{Class, Draft, Facts, Outcome, Rule, Subject, Threshold, Thresholds, fired_or_clear};
+use crate::rules::{
+    Class, Draft, Facts, Outcome, Rule, Subject, Threshold, Thresholds, fired_or_clear,
+};
 use crate::units::{Address, count, counted};
 
-const WAITERS: Threshold = Threshold::count("waiters", 1, "Requests waiting for a connection of a full pool");
+const WAITERS: Threshold = Threshold::count(
+    "waiters",
+    1,
+    "Requests waiting for a connection of a full pool",
+);
 
 pub(super) const RULE: Rule = Rule {
     id: "connection-pool-exhaustion",
@@ -37,22 +43,39 @@ fn check(facts: &Facts, limits: &Thresholds) -> Outcome {
 }
 
 fn finding(facts: &Facts, pool: &ConnectionPool) -> Draft {
-    let kind = if pool.device == Device::Database { "SQL" } else { "HTTP" };
+    let kind = if pool.device == Device::Database {
+        "SQL"
+    } else {
+        "HTTP"
+    };
     let activities = facts.get::<Activities>();
     let blocked: Vec<_> = (activities.iter().flat_map(|all| &all.threads))
-        .filter(|thread| pool.device == Device::Database && thread.state == State::AwaitingConnection)
+        .filter(|thread| {
+            pool.device == Device::Database && thread.state == State::AwaitingConnection
+        })
         .collect();
     let callers = places(blocked.iter().copied());
-    let lines = (callers.iter().take(3))
-        .map(|(place, threads)| format!("Waiting to open one in {place}: {}", counted(threads.len() as u64, "thread")));
+    let lines = (callers.iter().take(3)).map(|(place, threads)| {
+        format!(
+            "Waiting to open one in {place}: {}",
+            counted(threads.len() as u64, "thread")
+        )
+    });
     Draft::warning(format!(
         "The {kind} connection pool is at its limit of {}, with {} waiting",
         count(pool.limit),
         counted(pool.waiters, "request")
     ))
-    .evidence(format!("{} open, none idle", counted(pool.open, "connection")))
+    .evidence(format!(
+        "{} open, none idle",
+        counted(pool.open, "connection")
+    ))
     .evidence_lines(lines)
-    .evidence_lines(pool.host.as_ref().map(|host| format!("The host is {}", facts.quote(host))))
+    .evidence_lines(
+        pool.host
+            .as_ref()
+            .map(|host| format!("The host is {}", facts.quote(host))),
+    )
     .address(pool.address)
     .number("limit", pool.limit)
     .number("waiters", pool.waiters)

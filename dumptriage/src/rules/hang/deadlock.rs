@@ -1,7 +1,9 @@
 use itertools::Itertools;
 
 use crate::activity::{Activities, Cycle, WaitGraph, places};
-use crate::rules::{Class, Confidence, Draft, Facts, Outcome, Rule, Subject, Thresholds, fired_or_clear};
+use crate::rules::{
+    Class, Confidence, Draft, Facts, Outcome, Rule, Subject, Thresholds, fired_or_clear,
+};
 use crate::units::{count, counted};
 
 pub(super) const RULE: Rule = Rule {
@@ -35,7 +37,13 @@ fn check(facts: &Facts, _: &Thresholds) -> Outcome {
 }
 
 fn finding(cycle: &Cycle, activities: &Activities) -> Draft {
-    let methods: Vec<_> = (cycle.edges.iter().map(|edge| edge.method.as_str()).sorted().dedup()).collect();
+    let methods: Vec<_> = (cycle
+        .edges
+        .iter()
+        .map(|edge| edge.method.as_str())
+        .sorted()
+        .dedup())
+    .collect();
     let named = methods.iter().take(2).join(" and ");
     let members = cycle.edges.len() as u64;
     let mut title = match members {
@@ -43,15 +51,27 @@ fn finding(cycle: &Cycle, activities: &Activities) -> Draft {
         _ => format!("{} threads wait for each other in {named}", count(members)),
     };
     if !cycle.behind.is_empty() {
-        title += &format!(", with {} more blocked behind them", count(cycle.behind.len() as u64));
+        title += &format!(
+            ", with {} more blocked behind them",
+            count(cycle.behind.len() as u64)
+        );
     }
-    let behind = places(activities.of(&cycle.behind)).into_iter().map(|(place, threads)| {
-        format!("Behind them: {} in {place}", counted(threads.len() as u64, "thread"))
-    });
+    let behind = places(activities.of(&cycle.behind))
+        .into_iter()
+        .map(|(place, threads)| {
+            format!(
+                "Behind them: {} in {place}",
+                counted(threads.len() as u64, "thread")
+            )
+        });
     let threads = || cycle.edges.iter().map(|edge| Subject::Thread(edge.waiter));
     let proved = cycle.edges.iter().all(|edge| edge.proved);
     let mut draft = Draft::critical(title)
-        .confidence(if proved { Confidence::High } else { Confidence::Medium })
+        .confidence(if proved {
+            Confidence::High
+        } else {
+            Confidence::Medium
+        })
         .evidence_lines(cycle.edges.iter().map(ToString::to_string).chain(behind))
         .number("threads", members)
         .number("threads_behind", cycle.behind.len() as u64)
@@ -62,7 +82,8 @@ fn finding(cycle: &Cycle, activities: &Activities) -> Draft {
         .next(&["syncblk"])
         .next(&["clrstack"]);
     if cycle.edges.iter().any(|edge| !edge.is_lock()) {
-        draft = draft.fix("Release the lock before waiting: the task or thread that is awaited needs it.");
+        draft = draft
+            .fix("Release the lock before waiting: the task or thread that is awaited needs it.");
     }
     (cycle.edges.iter()).fold(draft, |draft, edge| draft.address(edge.object.0))
 }

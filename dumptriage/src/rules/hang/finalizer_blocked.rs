@@ -1,8 +1,11 @@
 use crate::activity::{Activities, Finalization, Locks, Role, State};
-use crate::rules::{Class, Draft, Facts, Outcome, Rule, Subject, Threshold, Thresholds, clear, fired};
+use crate::rules::{
+    Class, Draft, Facts, Outcome, Rule, Subject, Threshold, Thresholds, clear, fired,
+};
 use crate::units::{count, counted};
 
-const READY: Threshold = Threshold::count("ready", 1000, "Dead objects waiting for their finalizer");
+const READY: Threshold =
+    Threshold::count("ready", 1000, "Dead objects waiting for their finalizer");
 
 pub(super) const RULE: Rule = Rule {
     id: "finalizer-blocked",
@@ -29,32 +32,58 @@ fn check(facts: &Facts, limits: &Thresholds) -> Outcome {
     let Some(thread) = (activities.with_role(Role::Finalizer))
         .find(|thread| thread.state.is_blocked() && thread.state != State::AwaitingGc)
     else {
-        return clear(format!("{measured}, and the finalizer thread is not blocked; fires at {}", limits.show(READY)));
+        return clear(format!(
+            "{measured}, and the finalizer thread is not blocked; fires at {}",
+            limits.show(READY)
+        ));
     };
     let lock = (facts.get::<Locks>().ok())
         .and_then(|locks| locks.awaited_by(thread.os_id))
         .filter(|lock| lock.owner_exited || lock.holders().next().is_some());
     let backlog = limits.reached(READY, queue.ready);
     if !backlog && lock.is_none() {
-        return clear(format!("{measured} behind a waiting finalizer; fires at {}", limits.show(READY)));
+        return clear(format!(
+            "{measured} behind a waiting finalizer; fires at {}",
+            limits.show(READY)
+        ));
     }
 
     let culprit = match &thread.finalizing {
         Some(type_name) => format!("{type_name}'s finalizer"),
         None => "The finalizer thread".to_owned(),
     };
-    let title = format!("{culprit} is blocked, with {} waiting to be finalized", counted(queue.ready, "dead object"));
+    let title = format!(
+        "{culprit} is blocked, with {} waiting to be finalized",
+        counted(queue.ready, "dead object")
+    );
     let holders = lock.iter().flat_map(|lock| {
         let owners = lock.holders().filter_map(|id| activities.thread(id));
-        owners.map(|owner| format!("Thread {} holds {} and {}", owner.os_id, lock.label(), owner.doing()))
+        owners.map(|owner| {
+            format!(
+                "Thread {} holds {} and {}",
+                owner.os_id,
+                lock.label(),
+                owner.doing()
+            )
+        })
     });
-    let abandoned = lock.filter(|lock| lock.owner_exited).map(|lock| format!("The owner of {} has exited", lock.label()));
+    let abandoned = lock
+        .filter(|lock| lock.owner_exited)
+        .map(|lock| format!("The owner of {} has exited", lock.label()));
     let types = (queue.types.iter().filter(|row| row.ready > 0).take(3))
         .map(|row| format!("Waiting: {} of {}", count(row.ready), row.name));
-    let draft = if backlog { Draft::critical(title) } else { Draft::warning(title) };
+    let draft = if backlog {
+        Draft::critical(title)
+    } else {
+        Draft::warning(title)
+    };
     fired(
         draft
-            .evidence(format!("The finalizer thread ({}) {}", thread.os_id, thread.doing()))
+            .evidence(format!(
+                "The finalizer thread ({}) {}",
+                thread.os_id,
+                thread.doing()
+            ))
             .evidence_lines(holders.take(2).chain(abandoned).chain(types))
             .number("ready", queue.ready)
             .key(thread.finalizing.as_deref().unwrap_or(thread.place()))

@@ -31,9 +31,11 @@ fn check(facts: &Facts, _: &Thresholds) -> Outcome {
         format!("{threads} stopped until it ends")
     });
     fired(
-        Draft::info("The dump was taken during a garbage collection, so the heap cannot be fully read")
-            .evidence("The runtime had stopped the program to mark or move objects")
-            .evidence_lines(started.chain(stopped))
-            .next(&["clrstack"]),
+        Draft::info(
+            "The dump was taken during a garbage collection, so the heap cannot be fully read",
+        )
+        .evidence("The runtime had stopped the program to mark or move objects")
+        .evidence_lines(started.chain(stopped))
+        .next(&["clrstack"]),
     )
 }

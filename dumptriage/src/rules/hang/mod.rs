@@ -27,6 +27,8 @@ pub(super) const RULES: &[Rule] = &[
     gc_in_progress::RULE,
 ];
 
-pub(in crate::rules) fn subjects<'a>(threads: &'a [&Activity]) -> impl Iterator<Item = Subject> + 'a {
+pub(in crate::rules) fn subjects<'a>(
+    threads: &'a [&Activity],
+) -> impl Iterator<Item = Subject> + 'a {
     threads.iter().map(|thread| Subject::Thread(thread.os_id))
 }

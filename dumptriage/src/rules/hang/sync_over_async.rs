@@ -1,6 +1,8 @@
 use super::subjects;
 use crate::activity::{Activities, Activity, ContextWaits, Role, State, TaskWaits, places};
-use crate::rules::{Class, Draft, Facts, Outcome, Rule, Subject, Threshold, Thresholds, fired_or_clear};
+use crate::rules::{
+    Class, Draft, Facts, Outcome, Rule, Subject, Threshold, Thresholds, fired_or_clear,
+};
 use crate::units::{count, counted};
 
 const THREADS: Threshold = Threshold::count("threads", 8, "Pool workers that block on a task");
@@ -25,7 +27,11 @@ pub(super) const RULE: Rule = Rule {
 fn check(facts: &Facts, limits: &Thresholds) -> Outcome {
     let activities = facts.get::<Activities>()?.require_names()?;
     let workers: Vec<_> = activities.with_role(Role::PoolWorker).collect();
-    let blocked: Vec<_> = (workers.iter().copied().filter(|worker| worker.state == State::AwaitingTask)).collect();
+    let blocked: Vec<_> = (workers
+        .iter()
+        .copied()
+        .filter(|worker| worker.state == State::AwaitingTask))
+    .collect();
     let (part, whole) = (blocked.len() as u64, workers.len() as u64);
 
     let mut findings = Vec::new();
@@ -35,18 +41,28 @@ fn check(facts: &Facts, limits: &Thresholds) -> Outcome {
     let contexts = facts.get::<ContextWaits>();
     findings.extend(contexts.iter().flat_map(|waits| &waits.0).map(|wait| {
         let (id, place) = (wait.thread.os_id, wait.thread.place());
-        Draft::critical(format!("{place} blocks on a task that needs this same thread to finish"))
-            .evidence(format!("Thread {id} {}", wait.thread.doing()))
-            .evidence(format!("{} is ready to go on after its await, but only through {}", wait.method, wait.context_type))
-            .evidence(format!("That context belongs to thread {id} alone, which no longer serves it"))
-            .fix(format!("Await the task in {place}, or add ConfigureAwait(false) to the awaits in {}.", wait.method))
-            .address(wait.task)
-            .key(place)
-            .weight(1)
-            .about([Subject::Thread(id)])
-            .explains([Subject::Thread(id)])
-            .next(&["dumpasync"])
-            .next(&["clrstack", "--thread", &id.to_string()])
+        Draft::critical(format!(
+            "{place} blocks on a task that needs this same thread to finish"
+        ))
+        .evidence(format!("Thread {id} {}", wait.thread.doing()))
+        .evidence(format!(
+            "{} is ready to go on after its await, but only through {}",
+            wait.method, wait.context_type
+        ))
+        .evidence(format!(
+            "That context belongs to thread {id} alone, which no longer serves it"
+        ))
+        .fix(format!(
+            "Await the task in {place}, or add ConfigureAwait(false) to the awaits in {}.",
+            wait.method
+        ))
+        .address(wait.task)
+        .key(place)
+        .weight(1)
+        .about([Subject::Thread(id)])
+        .explains([Subject::Thread(id)])
+        .next(&["dumpasync"])
+        .next(&["clrstack", "--thread", &id.to_string()])
     }));
     fired_or_clear(
         findings,
@@ -64,9 +80,16 @@ fn blocked_pool(facts: &Facts, blocked: &[&Activity], workers: u64) -> Draft {
     let groups = places(blocked.iter().copied());
     let (place, most) = &groups[0];
     let total = blocked.len() as u64;
-    let awaited = facts.get::<TaskWaits>().ok().and_then(|waits| waits.commonest_method(most));
+    let awaited = facts
+        .get::<TaskWaits>()
+        .ok()
+        .and_then(|waits| waits.commonest_method(most));
     let lines = groups.iter().take(5).map(|(_, threads)| {
-        format!("{}: each {}", counted(threads.len() as u64, "worker"), threads[0].doing())
+        format!(
+            "{}: each {}",
+            counted(threads.len() as u64, "worker"),
+            threads[0].doing()
+        )
     });
     Draft::critical(format!(
         "{place} blocks on a task instead of awaiting it: {} of {} are waiting like this",

@@ -4,7 +4,8 @@ use crate::rules::{Class, Draft, Facts, Outcome, Rule, Threshold, Thresholds, cl
 use crate::units::{count, counted};
 
 const QUEUED: Threshold = Threshold::count("queued", 50, "Work items in the pool's queues");
-const BLOCKED: Threshold = Threshold::percent("blocked", 80, "Share of the busy workers that are waiting");
+const BLOCKED: Threshold =
+    Threshold::percent("blocked", 80, "Share of the busy workers that are waiting");
 
 pub(super) const RULE: Rule = Rule {
     id: "threadpool-starvation",
@@ -45,9 +46,17 @@ fn check(facts: &Facts, limits: &Thresholds) -> Outcome {
         ));
     };
     let workers = groups.iter().take(2).map(|(_, threads)| {
-        format!("{}: each {}", counted(threads.len() as u64, "worker"), threads[0].doing())
+        format!(
+            "{}: each {}",
+            counted(threads.len() as u64, "worker"),
+            threads[0].doing()
+        )
     });
-    let items = pool.work_items.iter().take(3).map(|item| format!("Queued: {} of {}", count(item.count), item.name));
+    let items = pool
+        .work_items
+        .iter()
+        .take(3)
+        .map(|item| format!("Queued: {} of {}", count(item.count), item.name));
     let at_limit = pool.max_workers.filter(|&max| pool.workers >= max);
     fired(
         Draft::critical(format!(
