@@ -146,6 +146,7 @@ fn headline(finding: &Finding, all: &[Finding], out: &Output) -> Vec<Row> {
     let label = match (finding.effect_of, finding.severity) {
         (Some(_), _) => "EFFECT",
         (None, Severity::Info) => "NOTE",
+        (None, _) if all.first() == Some(finding) => "PROBLEM",
         (None, _) => "ALSO",
     };
     let accepted = (finding.accepted.iter()).map(|reason| format!("Accepted: {reason}"));
