@@ -69,24 +69,24 @@ fn place(profile: &mut Profile, owner: FrameId, name: NameId) -> FrameId {
 /// Each live thread's stack, with a weight of one.
 pub fn thread_stacks(session: &Session) -> Result<Profile, Unavailable> {
     let mut profile = Profile::new(Unit::Threads, "Thread stacks");
-    for thread in session
-        .get::<Stacks>()?
-        .threads
-        .iter()
-        .filter(|thread| thread.alive)
-    {
-        match &thread.frames[..] {
-            [] => profile.add(["(no stack)"], 1.0),
-            frames => profile.add(frames.iter().rev().map(|frame| function(&frame.site)), 1.0),
+    let is_managed = session.runtime().is_ok();
+    for thread in session.get::<Stacks>()?.threads.iter().filter(|thread| thread.alive) {
+        let mut names: Vec<_> = thread.frames.iter().rev().map(|frame| function(&frame.site, is_managed)).collect();
+        names.dedup_by(|a, b| a == b && a.starts_with('['));
+        if names.is_empty() {
+            names.push("(no stack)".to_owned());
         }
+        profile.add(names, 1.0);
     }
     Ok(profile)
 }
 
-/// Without the offset from a symbol, so that calls from one function merge.
-fn function(site: &Site) -> String {
+/// Without the offset from a symbol, so that calls from one function merge. Beside managed
+/// methods, bare offsets are noise, so such frames are named by their module alone.
+fn function(site: &Site, is_managed: bool) -> String {
     match (&site.method, &site.module, &site.symbol) {
         (None, Some(module), Some((symbol, _))) => format!("{module}!{symbol}"),
+        (None, Some(module), None) if is_managed => format!("[{module}]"),
         _ => site.to_string(),
     }
 }

@@ -15,6 +15,7 @@ use crate::Session;
 use crate::dump::{Kind as DumpKind, Process, Writer};
 use crate::fact::{Fact, Unavailable};
 use crate::graph::{Edge, Graph, HeapGraph, HeapKind, Node, Root, RootKind, Source, TypeId};
+use crate::heap::ObjectIndex;
 use crate::units::Address;
 
 /// Any word that could be a pointer to a block is taken for one.
@@ -88,6 +89,7 @@ pub fn block_graph(session: &Session) -> Result<HeapGraph<'_>, Unavailable> {
 }
 
 pub(super) struct BlockNames<'a> {
+    session: &'a Session,
     process: &'a Process,
     heap: &'a MallocHeap,
     pub blocks: &'a BlockGraph,
@@ -97,7 +99,8 @@ pub(super) struct BlockNames<'a> {
 impl<'a> BlockNames<'a> {
     pub fn new(session: &'a Session) -> Result<Self, Unavailable> {
         Ok(Self {
-            process: session.process()?,
+ session,
+ process: session.process()?,
             heap: session.get()?,
             blocks: session.get()?,
             symbols: Symbols::new(session)?,
@@ -108,6 +111,14 @@ impl<'a> BlockNames<'a> {
         let area = self.blocks.threads.at(root.tag);
         root.kind == RootKind::ThreadStatic
             && area.is_some_and(|area| area.usage == Usage::TlsTable)
+    }
+
+    fn managed_type_at(&self, address: u64) -> Option<String> {
+        let runtime = self.session.runtime().ok()?;
+        runtime.gc().ok()?.segment_at(address)?;
+        let objects = self.session.get::<ObjectIndex>().ok()?;
+        let object = runtime.object(objects.address(objects.node_around(address)?))?;
+        Some(object.type_name().to_string())
     }
 
     fn module_of(&self, type_id: TypeId) -> Option<&Image> {
@@ -167,6 +178,7 @@ impl Source for BlockNames<'_> {
             RootKind::Stack => "stack of thread",
             RootKind::Register => "register of thread",
             _ if self.process.file_mapping_at(root.tag).is_some() => "a mapped file",
+            _ if let Some(owner) = self.managed_type_at(root.tag) => return format!("a managed {owner}"),
             _ => "memory outside the malloc heap",
         }
         .to_owned()
