@@ -8,6 +8,7 @@ use crate::failure::Failure;
 use crate::output::shortened;
 
 const ROW: usize = 20;
+const ROWS_ON_SCREEN: usize = 32;
 const LABEL_COLUMNS: usize = 56;
 const COLOURS: u32 = 5;
 
@@ -62,10 +63,12 @@ pub fn flame_svg(profile: &Profile) -> Result<String, Failure> {
 }
 
 impl Frames {
-    /// Stacks grow upwards, as flames do; what retains memory is read from its root downwards.
+    /// Stacks grow upwards, as flames do, unless their root would be off the screen.
+    /// What retains memory is read from its root downwards.
     pub fn of(profile: &Profile, bounds: &Bounds) -> Self {
         let layout = profile.layout(bounds.frames, bounds.depth);
         let deepest = layout.bars.iter().map(|bar| bar.depth).max().unwrap_or(0);
+        let hangs = profile.unit == Unit::Bytes || deepest > ROWS_ON_SCREEN;
         let frame = |bar: &Bar| {
             let name = text(bar.name);
             let mut numbers = format!(
@@ -84,7 +87,7 @@ impl Frames {
                 colour: colour(bar, profile.unit),
                 depth: bar.depth,
                 y: ROW
-                    * if profile.unit == Unit::Bytes {
+                    * if hangs {
                         bar.depth
                     } else {
                         deepest - bar.depth

@@ -1,15 +1,18 @@
 //! Self-contained pages and pictures. Every value reaches them through a template that escapes it.
 
+mod diff;
 mod flame;
 mod memory;
 mod page;
 mod scan;
 mod segments;
+mod stacks;
 mod table;
 mod triage;
 
 use askama::Template;
 
+pub use diff::diff;
 pub use flame::flame_svg;
 pub use scan::scan;
 pub use triage::triage;

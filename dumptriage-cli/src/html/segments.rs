@@ -63,7 +63,8 @@ pub fn section(session: &Session) -> Result<Option<Section>, Failure> {
     );
     if map.0.len() < segments.len() {
         intro += &format!(
-            " Of {}, the smallest and fullest are left out.",
+            " The map has {} of {}, those with the most holes.",
+            map.0.len(),
             counted(segments.len() as u64, "segment")
         );
     }

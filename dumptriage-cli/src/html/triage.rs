@@ -1,15 +1,17 @@
 //! The page for one dump.
 
 use askama::Template;
+use dumptriage::rules::{self, Class};
 use dumptriage::units::{count, size};
-use dumptriage::{CheckOutcome, Report, Session};
+use dumptriage::{Check, CheckOutcome, Report, Session};
+use itertools::Itertools;
 
 use super::page::{Page, Section, Tone, Verdict, cards};
 use super::table::{Cell, Table};
-use super::{memory, text};
+use super::{memory, stacks, text};
 use crate::failure::Failure;
 use crate::output::Column::Left;
-use crate::render::report::{check_counts, origin};
+use crate::render::report::origin;
 
 #[derive(Template)]
 #[template(path = "facts.html")]
@@ -17,8 +19,13 @@ struct Facts(Vec<(&'static str, String)>);
 
 /// The pictures hold names and numbers only, so the page shows no more secrets than `report` does.
 pub fn triage(report: &Report, session: &Session) -> Result<String, Failure> {
+    let cause = report.verdict.cause.as_deref().and_then(rules::find);
+    let threads_first = cause.is_some_and(|rule| rule.class != Class::Memory);
+    let threads = [stacks::section(session, threads_first)?];
     let mut sections = memory::sections(session)?;
-    sections.extend([checks(report)?, about(report)?]);
+    let at = if threads_first { 0 } else { sections.len() };
+    sections.splice(at..at, threads.into_iter().flatten());
+    sections.extend([checks(&report.checks)?, about(report)?]);
     let mut verdict = Verdict::of(&report.verdict, &report.findings, &report.completeness.gaps);
     verdict.caveats.extend(report.notice.as_deref().map(text));
     let path = session.path();
@@ -37,13 +44,13 @@ pub fn triage(report: &Report, session: &Session) -> Result<String, Failure> {
     .html()
 }
 
-fn checks(report: &Report) -> Result<Section, Failure> {
+pub(super) fn checks(checks: &[Check]) -> Result<Section, Failure> {
     let standing = |outcome| match outcome {
         CheckOutcome::Fired => (0, Tone::Warning),
         CheckOutcome::Clear => (2, Tone::Healthy),
         _ => (1, Tone::Unknown),
     };
-    let mut checks = Vec::from_iter(&report.checks);
+    let mut checks = Vec::from_iter(checks);
     checks.sort_by_key(|check| standing(check.outcome).0);
     let rows = checks.iter().map(|check| {
         let outcome = Cell::badge(check.outcome.name(), standing(check.outcome).1.class());
@@ -55,7 +62,15 @@ fn checks(report: &Report) -> Result<Section, Failure> {
         rows,
         usize::MAX,
     );
-    Section::new("rules", "Rules", check_counts(report), &table)
+    let outcomes = checks
+        .iter()
+        .map(|check| check.outcome.name())
+        .dedup_with_count();
+    let intro = outcomes
+        .map(|(rules, outcome)| format!("{rules} {outcome}"))
+        .join(", ")
+        + ".";
+    Section::new("rules", "Rules", intro, &table)
 }
 
 fn about(report: &Report) -> Result<Section, Failure> {

@@ -70,8 +70,18 @@ fn place(profile: &mut Profile, owner: FrameId, name: NameId) -> FrameId {
 pub fn thread_stacks(session: &Session) -> Result<Profile, Unavailable> {
     let mut profile = Profile::new(Unit::Threads, "Thread stacks");
     let is_managed = session.runtime().is_ok();
-    for thread in session.get::<Stacks>()?.threads.iter().filter(|thread| thread.alive) {
-        let mut names: Vec<_> = thread.frames.iter().rev().map(|frame| function(&frame.site, is_managed)).collect();
+    for thread in session
+        .get::<Stacks>()?
+        .threads
+        .iter()
+        .filter(|thread| thread.alive)
+    {
+        let mut names: Vec<_> = thread
+            .frames
+            .iter()
+            .rev()
+            .map(|frame| function(&frame.site, is_managed))
+            .collect();
         names.dedup_by(|a, b| a == b && a.starts_with('['));
         if names.is_empty() {
             names.push("(no stack)".to_owned());

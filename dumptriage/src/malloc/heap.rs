@@ -177,11 +177,21 @@ impl Survey<'_> {
             .iter()
             .map(|file| file.start..file.end);
         let heaps = heaps.iter().map(|heap| heap.extent.clone());
-        let gc = self.session.runtime().ok().and_then(|runtime| runtime.gc().ok());
+        let gc = self
+            .session
+            .runtime()
+            .ok()
+            .and_then(|runtime| runtime.gc().ok());
         // The runtime may keep its frozen objects in a block from malloc.
-        let segments = gc.iter().flat_map(|gc| &gc.segments).filter(|segment| segment.kind != SegmentKind::Frozen);
+        let segments = gc
+            .iter()
+            .flat_map(|gc| &gc.segments)
+            .filter(|segment| segment.kind != SegmentKind::Frozen);
         let managed = segments.map(|segment| segment.start..segment.committed_end);
-        ranges::without(&ranges::writable(self.reader), files.chain(heaps).chain(managed))
+        ranges::without(
+            &ranges::writable(self.reader),
+            files.chain(heaps).chain(managed),
+        )
     }
 
     /// In address order, without overlap.

@@ -99,8 +99,8 @@ pub(super) struct BlockNames<'a> {
 impl<'a> BlockNames<'a> {
     pub fn new(session: &'a Session) -> Result<Self, Unavailable> {
         Ok(Self {
- session,
- process: session.process()?,
+            session,
+            process: session.process()?,
             heap: session.get()?,
             blocks: session.get()?,
             symbols: Symbols::new(session)?,
@@ -178,7 +178,9 @@ impl Source for BlockNames<'_> {
             RootKind::Stack => "stack of thread",
             RootKind::Register => "register of thread",
             _ if self.process.file_mapping_at(root.tag).is_some() => "a mapped file",
-            _ if let Some(owner) = self.managed_type_at(root.tag) => return format!("a managed {owner}"),
+            _ if let Some(owner) = self.managed_type_at(root.tag) => {
+                return format!("a managed {owner}");
+            }
             _ => "memory outside the malloc heap",
         }
         .to_owned()

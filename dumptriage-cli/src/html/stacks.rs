@@ -1,0 +1,163 @@
+//! Threads with equal stacks, grouped.
+
+use askama::Template;
+use dumptriage::Session;
+use dumptriage::stacks::{self, Frame, FrameKind, Group, Method, Stacks, ThreadStack, Trust};
+use dumptriage::units::{count, counted};
+use itertools::Itertools;
+
+use super::name;
+use super::page::Section;
+use crate::failure::Failure;
+
+const GROUPS: usize = 40;
+const LINES: usize = 80;
+const IDS: usize = 12;
+const OPEN: usize = 2;
+
+#[derive(Template)]
+#[template(path = "stacks.html")]
+struct Groups(Vec<StackGroup>);
+
+struct StackGroup {
+    count: String,
+    /// The innermost method of the application, or failing that of any code.
+    place: String,
+    threads: String,
+    is_open: bool,
+    lines: Vec<Line>,
+}
+
+struct Line {
+    class: &'static str,
+    text: String,
+}
+
+/// The thread that faulted comes first, then those in the application's code. With `unfold`, they are open.
+pub fn section(session: &Session, unfold: bool) -> Result<Option<Section>, Failure> {
+    let Ok(Stacks { threads }) = session.get() else {
+        return Ok(None);
+    };
+    let mut groups = stacks::group(
+        threads
+            .iter()
+            .filter(|thread| thread.alive && !thread.frames.is_empty()),
+    );
+    let fault = session
+        .process()
+        .ok()
+        .and_then(|process| process.fault.as_ref())
+        .filter(|fault| !fault.requested);
+    let faulted = |group: &Group| {
+        group
+            .threads
+            .iter()
+            .any(|thread| fault.is_some_and(|fault| fault.thread_id == thread.os_id))
+    };
+    groups.sort_by_cached_key(|group| {
+        let first = group.threads[0];
+        (
+            !faulted(group),
+            own_method(first).is_none(),
+            first.methods().next().is_none(),
+        )
+    });
+    let total = groups.iter().map(|group| group.threads.len() as u64).sum();
+    let mut intro = format!(
+        "{} with {}, innermost frame first.",
+        counted(total, "thread"),
+        counted(groups.len() as u64, "different stack")
+    );
+    if groups.len() > GROUPS {
+        intro += &format!(" The first {GROUPS} are shown.");
+    }
+    let shown = groups
+        .iter()
+        .take(GROUPS)
+        .enumerate()
+        .map(|(at, group)| stack_group(group, unfold && at < OPEN));
+    (total > 0)
+        .then(|| Section::new("stacks", "Stacks", intro, &Groups(shown.collect())))
+        .transpose()
+}
+
+fn stack_group(group: &Group, is_open: bool) -> StackGroup {
+    let first = group.threads[0];
+    let remark = |text| Line {
+        class: "remark",
+        text,
+    };
+    let mut lines = Vec::new();
+    for run in &group.runs {
+        lines.extend(first.frames[run.frames.clone()].iter().map(line));
+        if run.times > 1 {
+            lines.push(remark(format!(
+                "the {} above, {} times",
+                counted(run.frames.len() as u64, "frame"),
+                count(run.times as u64)
+            )));
+        }
+    }
+    if lines.len() > LINES {
+        let left_out = lines.split_off(LINES).len();
+        lines.push(remark(format!(
+            "and {}",
+            counted(left_out as u64, "more line")
+        )));
+    }
+    lines.extend(first.note.as_deref().map(|note| remark(name(note))));
+
+    let roles = group
+        .threads
+        .iter()
+        .map(|thread| thread.role)
+        .unique_by(|&role| role as u8)
+        .join(", ");
+    let more = (group.threads.len() > IDS).then(|| "…".to_owned());
+    let ids = group
+        .threads
+        .iter()
+        .take(IDS)
+        .map(|thread| thread.os_id.to_string())
+        .chain(more)
+        .join(", ");
+    let method = own_method(first).or(first.methods().next());
+    let place = method.map_or_else(
+        || first.frames[0].site.to_string(),
+        |method| method.text.clone(),
+    );
+    StackGroup {
+        count: counted(group.threads.len() as u64, "thread"),
+        place: name(&place),
+        threads: format!("{roles}: {ids}"),
+        is_open,
+        lines,
+    }
+}
+
+fn own_method(thread: &ThreadStack) -> Option<&Method> {
+    let is_library = |module: &str| {
+        ["System.", "Microsoft.", "mscorlib"]
+            .iter()
+            .any(|name| module.starts_with(name))
+    };
+    thread.methods().find(|method| !is_library(&method.module))
+}
+
+fn line(frame: &Frame) -> Line {
+    let mut text = name(&frame.site.to_string());
+    if let Some(source) = &frame.site.source {
+        text += &format!("  {}:{}", name(&source.file), source.line);
+    }
+    if frame.trust == Trust::Scan {
+        text += "  (found by scanning)";
+    }
+    Line {
+        class: if frame.kind == FrameKind::Native {
+            "quiet"
+        } else {
+            ""
+        },
+        text,
+    }
+}
