@@ -201,7 +201,11 @@ impl Runtime {
 
     pub fn handle_layout(&self) -> Result<&HandleLayout, Unproved> {
         lazily(&self.handle_layout, || {
-            HandleLayout::discover(self.reader(), &self.globals)
+            let published = self
+                .gc_layout()
+                .ok()
+                .and_then(|gc| gc.handle_map(self.reader()));
+            HandleLayout::discover(self.reader(), &self.globals, published)
         })
     }
 

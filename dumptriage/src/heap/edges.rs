@@ -9,7 +9,7 @@ use super::{HeapStats, ManagedHeap, ObjectIndex};
 use crate::Session;
 use crate::fact::{Fact, Unavailable};
 use crate::gap::Gap;
-use crate::graph::{Edges, Graph, MAX_LEN, Node};
+use crate::graph::{Edges, Graph, MAX_LEN, Node, Root};
 use crate::units::{Address, count, counted};
 
 const DANGLING_EXAMPLES: usize = 16;
@@ -39,6 +39,17 @@ pub struct ManagedGraph {
     pub(super) origins: Vec<RootOrigin>,
     /// The slots of a collectible type's statics, with their names, in address order.
     pub(super) collectible_statics: Vec<(u64, String)>,
+}
+
+impl ManagedGraph {
+    /// For a root found by scanning: its OS thread and, unless it is in a register, its stack slot.
+    pub fn scanned_at(&self, root: &Root) -> Option<(u64, Option<u64>)> {
+        match *self.origins.get(root.tag as usize)? {
+            RootOrigin::Stack { thread, slot, .. } => Some((thread, Some(slot))),
+            RootOrigin::Register { thread } => Some((thread, None)),
+            _ => None,
+        }
+    }
 }
 
 impl Fact for ManagedGraph {

@@ -291,7 +291,8 @@ impl<'a> Survey<'a> {
         }) {
             self.close_hole(None);
         }
-        self.hole.get_or_insert(found.address..found.address).end = found.address + found.size;
+        self.hole.get_or_insert(found.address..found.address).end =
+            found.address + found.size.next_multiple_of(4);
     }
 
     fn close_hole(&mut self, next: Option<Found>) {

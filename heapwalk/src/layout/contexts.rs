@@ -8,6 +8,8 @@ use crate::heap::Segment;
 
 /// A context, or the pointer to one, lies within this many bytes of a Thread's start.
 const THREAD_SPAN: u64 = 0xa0;
+/// More than the GC hands out at a time.
+const MAX_SHARED: u64 = 128 << 10;
 
 /// Where a thread keeps its context.
 #[derive(Clone, Copy)]
@@ -53,14 +55,24 @@ pub(crate) fn allocation_contexts(runtime: &Runtime, segments: &[Segment]) -> Ve
         .flat_map(|(_, place)| contexts_in(place))
         .collect();
 
-    // On one processor all threads share a context, which is a global.
-    let shared = runtime
-        .globals()
-        .words(reader)
-        .filter(|&(_, next)| next != 0)
-        .filter_map(|(at, _)| context_at(at));
-    let ends_unfilled = |context: &Range<u64>| reader.ptr(context.end).is_none_or(|word| word == 0);
-    contexts.extend(shared.filter(is_unfilled).filter(ends_unfilled));
+    // On one processor all threads may share a context, which is a global.
+    if contexts.is_empty() {
+        let globals = runtime
+            .globals()
+            .words(reader)
+            .filter(|&(_, next)| next != 0);
+        let is_blank = |context: &Range<u64>| {
+            context.end - context.start <= MAX_SHARED
+                && reader
+                    .words(context.start, context.end + p)
+                    .all(|(_, word)| word == 0)
+        };
+        contexts.extend(
+            globals
+                .filter_map(|(at, _)| context_at(at))
+                .filter(is_blank),
+        );
+    }
     contexts.sort_by_key(|context| (context.start, std::cmp::Reverse(context.end)));
     contexts.dedup_by_key(|context| context.start);
     contexts

@@ -26,6 +26,7 @@ enum Variable {
     HeapCount = 19,
     Heaps = 20,
     InvalidCount = 21,
+    HandleMap = 26,
 }
 
 /// The table in which the GC of .NET Core publishes the addresses of its variables.
@@ -166,13 +167,17 @@ impl GcLayout {
         self.heaps[0].table.entry_size
     }
 
+    /// Where each heap's generation table names its first segment.
+    pub fn heap_tables(&self) -> impl Iterator<Item = u64> {
+        self.heaps.iter().map(|heap| heap.table.first_segment)
+    }
+
     pub fn uses_regions(&self) -> bool {
         self.heaps[0].table.allocation_start.is_none()
     }
 
-    /// Whether the GC's own table of variables was found and agreed with the structures.
-    pub fn has_variable_table(&self) -> bool {
-        self.variables.is_some()
+    pub(crate) fn handle_map(&self, reader: &Reader) -> Option<u64> {
+        self.variables?.address(reader, Variable::HandleMap)
     }
 
     /// Whether a blocking collection has the heap in an inconsistent state.

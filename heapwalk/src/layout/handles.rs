@@ -6,8 +6,8 @@ use super::{Globals, Unproved};
 use crate::memory::Reader;
 
 pub(crate) const SEGMENT_SIZE: u64 = 0x1_0000;
-/// A table names its first segment within this many bytes, after one flag word for each handle type.
-const TABLE_SPAN: u64 = 0x50;
+/// A table names its first segment within this many bytes, after its type flags and a lock.
+const TABLE_SPAN: u64 = 0x100;
 const MAX_SLOTS: u64 = 4096;
 
 /// Offsets in a handle table segment, and the tables themselves.
@@ -31,7 +31,12 @@ impl HandleLayout {
     }
 
     /// The global map points at an array of buckets, and each bucket at an array of tables.
-    pub(crate) fn discover(reader: &Reader, globals: &Globals) -> Result<Self, Unproved> {
+    /// A GC in a library of its own keeps the map there, and says where as `published`.
+    pub(crate) fn discover(
+        reader: &Reader,
+        globals: &Globals,
+        published: Option<u64>,
+    ) -> Result<Self, Unproved> {
         let p = reader.pointer_size();
         let blocks = (SEGMENT_SIZE - Self::VALUES) / (Self::BLOCK_LEN * p);
         // For each block: four generation bytes, a chain byte, a mask of 64 bits, then a byte
@@ -45,7 +50,8 @@ impl HandleLayout {
             first_segments: Vec::new(),
         };
         let mut seen = FxHashSet::default();
-        for (map, buckets) in globals.words(reader) {
+        let published = published.and_then(|map| Some((map, reader.ptr(map)?)));
+        for (map, buckets) in published.into_iter().chain(globals.words(reader)) {
             let first_table = reader
                 .follow(buckets, 0)
                 .and_then(|bucket| reader.follow(reader.follow(bucket, 0)?, 0));

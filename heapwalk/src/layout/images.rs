@@ -25,26 +25,29 @@ impl ImageLinks {
     pub(crate) fn discover(runtime: &Runtime, modules: &[u64]) -> Self {
         let reader = runtime.reader();
         let sample = &modules[..modules.len().min(SAMPLE)];
-        let is_name = |pointer: u64| match reader.is_captured(pointer) {
-            true => text_at(reader, pointer).is_some(),
-            false => runtime.image_at(pointer).is_some(),
-        };
-        // Every module has a name of its own, whereas a vtable is shared.
-        let distinct_names = |offset: u64| {
-            let pointers = sample
+        // Every module has a name of its own, whereas a vtable is shared. A heap dump may lack
+        // the text, but then the pointer still leads into an image.
+        let score = |offset: u64| {
+            let pointers: FxHashSet<u64> = sample
                 .iter()
-                .filter_map(|module| reader.ptr(module + offset));
-            pointers
-                .filter(|&pointer| is_name(pointer))
-                .collect::<FxHashSet<_>>()
-                .len()
+                .filter_map(|module| reader.ptr(module + offset))
+                .collect();
+            let texts = pointers
+                .iter()
+                .filter(|&&pointer| text_at(reader, pointer).is_some())
+                .count();
+            let left_out = pointers.iter().filter(|&&pointer| {
+                !reader.is_captured(pointer) && runtime.image_at(pointer).is_some()
+            });
+            (texts + left_out.count(), texts)
         };
-        let name = offsets(reader, NAME_SPAN)
+        let scored = offsets(reader, NAME_SPAN)
             .skip(1)
-            .map(|offset| (distinct_names(offset), offset))
-            .filter(|&(names, _)| names > 0)
-            .min_by_key(|&(names, _)| std::cmp::Reverse(names));
-        let name = name.map(|(_, offset)| offset);
+            .map(|offset| (score(offset), offset))
+            .filter(|&((names, _), _)| names > 0);
+        let name = scored
+            .min_by_key(|&(score, _)| std::cmp::Reverse(score))
+            .map(|(_, offset)| offset);
         Self {
             name,
             layouts: name.and_then(|name| layouts_path(reader, *modules.first()?, name)),
@@ -80,7 +83,8 @@ fn text_at(reader: &Reader, address: u64) -> Option<String> {
         .ok()?
         .to_str()
         .ok()?;
-    (!text.is_empty() && !text.contains(char::is_control)).then(|| text.to_owned())
+    // A UTF-16 path would read as one letter.
+    (text.len() > 1 && !text.contains(char::is_control)).then(|| text.to_owned())
 }
 
 /// The base and size of the image behind the layout pointer at `at`; they follow a vtable pointer.

@@ -112,8 +112,25 @@ impl ModuleLayout {
                     .into_iter()
                     .flat_map(|offset| instantiations(runtime, module, offset)),
             )
+            .chain(precompiled_types(runtime, module))
             .collect()
     }
+}
+
+/// A module that lies in its own precompiled image has its types there too, in packed tables.
+/// They are found by the loader module that each names.
+fn precompiled_types(runtime: &Runtime, module: u64) -> Vec<u64> {
+    let (reader, layout) = (runtime.reader(), &runtime.layout().types);
+    let Some(image) = runtime.image_at(module) else {
+        return Vec::new();
+    };
+    let names_module = |&(at, word): &(u64, u64)| {
+        word != 0 && layout.module_link.apply(reader, at, word) == module
+    };
+    let fields = reader.words(image.base, image.end()).filter(names_module);
+    fields
+        .filter_map(|(at, _)| at.checked_sub(layout.module()))
+        .collect()
 }
 
 fn items(reader: &Reader, list: u64) -> (Vec<u64>, bool) {
@@ -179,7 +196,7 @@ fn instantiations(runtime: &Runtime, module: u64, offset: u64) -> impl Iterator<
         .follow(module, offset)
         .filter(|&table| link.read(reader, table) == Some(module))
         .and_then(|table| {
-            let buckets = reader.follow(table, 2 * p)?;
+            let buckets = link.resolve(reader, table + 2 * p)?;
             let len = match reader.ptr(buckets)? {
                 len @ 1..MAX_TYPES if !reader.is_captured(len) => len + 3,
                 _ => u64::from(reader.u32(table + 3 * p)?).min(MAX_TYPES),

@@ -27,7 +27,8 @@ pub enum StaticsLayout {
         block: u64,
         /// In a block: the pointer to its reference statics.
         references: u64,
-        /// In a Thread: the table of its blocks, followed by that table's length.
+        /// In a Thread: the table of its blocks, followed by that table's length. Before
+        /// .NET Core 3 the Thread only points at the two.
         thread_blocks: Option<u64>,
         /// In an EEClass's optional fields: the side-table id of an emitted or collectible type.
         class_id: Option<u64>,
@@ -257,7 +258,13 @@ fn thread_block(runtime: &Runtime, table: u64, module_block: u64) -> Option<u64>
     let reader = runtime.reader();
     let p = reader.pointer_size();
     let index = reader.slot(module_block, 1)?;
-    (index < reader.slot(table, 1)?.min(1 << 20))
+    let is_length = |len: &u64| (1..1 << 20).contains(len);
+    let table = if runtime.layout().types.before_core_3 {
+        reader.follow(table, 0)?
+    } else {
+        table
+    };
+    (index < reader.slot(table, 1).filter(is_length)?)
         .then(|| reader.follow(reader.follow(table, 0)?, index * p))?
 }
 

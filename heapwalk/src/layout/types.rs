@@ -21,11 +21,17 @@ impl Link {
     /// The address stored at `at`, if it is not null.
     pub fn read(self, reader: &Reader, at: u64) -> Option<u64> {
         let stored = reader.ptr(at).filter(|&stored| stored != 0)?;
-        let mask = u64::MAX >> (64 - 8 * reader.pointer_size());
-        Some(match self {
+        Some(self.apply(reader, at, stored))
+    }
+
+    /// The address that `stored` stands for when it is stored at `at`.
+    pub fn apply(self, reader: &Reader, at: u64, stored: u64) -> u64 {
+        match self {
             Self::Absolute => stored,
-            Self::SelfRelative => at.wrapping_add(stored) & mask,
-        })
+            Self::SelfRelative => {
+                at.wrapping_add(stored) & (u64::MAX >> (64 - 8 * reader.pointer_size()))
+            }
+        }
     }
 
     /// As [`Link::read`], where an odd address names a cell that holds the real one.
@@ -56,6 +62,8 @@ pub struct TypeLayout {
     pub string: u64,
     pub object: u64,
     pub free: Option<u64>,
+    /// .NET Framework or .NET Core 2, whose core library is precompiled with its types.
+    pub before_core_3: bool,
     pub row: RowLocation,
     pub module_link: Link,
     /// How an EEClass points at its MethodTable and fields, and a FieldDesc at its type.
@@ -92,6 +100,12 @@ impl TypeLayout {
     /// A generic type's dictionaries, or an array's element type.
     pub fn instantiation_or_element(&self) -> u64 {
         Self::PARENT + 4 * self.pointer_size
+    }
+
+    /// What SOS leaves out of a free block's size. Older runtimes take the free type for a
+    /// string, and report it without a terminator.
+    pub fn free_discount(&self) -> u32 {
+        if self.before_core_3 { 2 } else { 0 }
     }
 
     /// The size of a MethodTable before its virtual slots.
@@ -152,6 +166,7 @@ impl TypeLayout {
             string,
             object,
             free,
+            before_core_3: family == Family::Framework || module_link == Link::SelfRelative,
             row: if auxiliary_data {
                 RowLocation::SecondFlags
             } else {

@@ -87,6 +87,7 @@ impl MethodTable {
             references: OnceLock::new(),
         };
         if Some(address) == layout.free {
+            table.base_size -= layout.free_discount();
             return Some(table);
         }
 
