@@ -1,5 +1,6 @@
 //! Self-contained pages and pictures. Every value reaches them through a template that escapes it.
 
+mod cycle;
 mod diff;
 mod flame;
 mod memory;

@@ -8,7 +8,7 @@ use itertools::Itertools;
 
 use super::page::{Page, Section, Tone, Verdict, cards};
 use super::table::{Cell, Table};
-use super::{memory, stacks, text};
+use super::{cycle, memory, stacks, text};
 use crate::failure::Failure;
 use crate::output::Column::Left;
 use crate::render::report::origin;
@@ -21,7 +21,10 @@ struct Facts(Vec<(&'static str, String)>);
 pub fn triage(report: &Report, session: &Session) -> Result<String, Failure> {
     let cause = report.verdict.cause.as_deref().and_then(rules::find);
     let threads_first = cause.is_some_and(|rule| rule.class != Class::Memory);
-    let threads = [stacks::section(session, threads_first)?];
+    let threads = [
+        cycle::section(session)?,
+        stacks::section(session, threads_first)?,
+    ];
     let mut sections = memory::sections(session)?;
     let at = if threads_first { 0 } else { sections.len() };
     sections.splice(at..at, threads.into_iter().flatten());

@@ -193,7 +193,7 @@ fn a_flame_graph_zooms_searches_and_keeps_names_as_text() {
     browser.press(ESCAPE);
     assert_eq!(labels(), all);
     browser.press(RIGHT);
-    browser.click(".frames > svg:nth-child(3)");
+    browser.click(".frames > svg:nth-child(4)");
     assert_eq!(labels(), ["all", "main", MARKUP, "leaf"]);
     browser.click("button");
     assert_eq!(labels(), all);
