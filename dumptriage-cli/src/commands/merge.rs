@@ -26,6 +26,16 @@ pub fn run(args: &Args, _common: &Common, out: &mut Output) -> Result<(), Failur
         let why = "merge analyses nothing; give --config and --show-strings to each scan";
         return Err(Failure::Usage(why.into()));
     }
+    let is_empty = |path: &&PathBuf| {
+        path.metadata()
+            .is_ok_and(|file| file.is_file() && file.len() == 0)
+    };
+    for path in args.results.iter().filter(is_empty) {
+        out.warn(format_args!(
+            "{} is empty: its scan found no dumps, or did not finish",
+            path.display()
+        ));
+    }
     args.formats
         .show(&dumptriage::scan::merge(&args.results)?, &args.flags, out)
 }

@@ -51,7 +51,7 @@ impl Managed {
     }
 }
 
-/// Where jitted code and type data are. The runtime's own lists of these heaps are not read, so some may be missed.
+/// The process-wide heaps, and what shows of the others: code heaps and those of collectible assemblies.
 fn loader_heaps(
     runtime: &Runtime,
     process: &Process,
@@ -63,23 +63,20 @@ fn loader_heaps(
         .filter(|file| file.path.ends_with("doublemapper"));
     let mut heaps = Vec::from_iter(double_mapped.map(|file| file.start..file.end));
 
+    heaps.extend(
+        runtime
+            .loader_heaps()
+            .into_iter()
+            .flat_map(|heap| heap.blocks),
+    );
     if process.os == Os::Windows {
         let is_code =
             |region: &&Region| region.protection.execute && region.backing != Backing::Image;
-        let code = process
-            .regions
-            .iter()
-            .filter(is_code)
-            .map(|region| region.start);
-        let data = runtime
-            .modules()
-            .iter()
-            .map(|module| module.address)
-            .chain(runtime.loaded_types().map(|table| table.address));
-        heaps.extend(code.chain(data).map(|address| address..address));
+        let code = process.regions.iter().filter(is_code);
+        heaps.extend(code.map(|region| region.start..region.end));
         return heaps;
     }
-    // On Unix both are cut from one reservation, bottom up, in small pieces: data lies just above some code.
+    // On Unix all are cut from one reservation, bottom up, in small pieces: data lies just above some code.
     let mut end_of_last = None;
     for region in process
         .regions

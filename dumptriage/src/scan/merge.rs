@@ -45,7 +45,7 @@ pub fn merge(inputs: &[PathBuf]) -> Result<ScanResult, Error> {
             read.map_err(|cause| Error::new(&file, cause))?;
         }
     }
-    // Of two rows for one path, the one for the newer file wins, then one that did not fail.
+    // Of two rows for one path, the one for the newer file wins, then one that did not fail, then the later one.
     all.dumps.sort_by(|a, b| rank(a).cmp(&rank(b)));
     let by_path: BTreeMap<_, _> = all
         .dumps
@@ -60,11 +60,7 @@ pub fn merge(inputs: &[PathBuf]) -> Result<ScanResult, Error> {
 }
 
 fn rank(row: &DumpRow) -> impl Ord {
-    (
-        &row.modified_at,
-        row.status != DumpStatus::Failed,
-        &row.digest,
-    )
+    (&row.modified_at, row.status != DumpStatus::Failed)
 }
 
 fn files_of(input: &Path) -> Result<Vec<PathBuf>, Error> {

@@ -95,6 +95,7 @@ pub(super) fn read(file: &Bytes, gaps: &mut Vec<Gap>) -> Result<Process, Cause> 
         mappings => file_mappings::modules(mappings, &process.reader()),
     };
     limits::MODULES.check(process.modules.len() as u64)?;
+    complete_name(&mut process);
     file_mappings::set_backing(&mut process);
     if process.writer == Writer::Gdb {
         restore_reservations(&mut process);
@@ -151,6 +152,20 @@ fn writer(header: &Header) -> Writer {
         Writer::Createdump
     } else {
         Writer::Kernel
+    }
+}
+
+/// The kernel keeps only the first 15 bytes of a process's name.
+fn complete_name(process: &mut Process) {
+    let Some(cut) = process.name.as_ref().filter(|name| name.len() == 15) else {
+        return;
+    };
+    let names = process.modules.iter().map(|module| module.file_name());
+    if let Some(whole) = names
+        .filter(|name| name.starts_with(cut))
+        .min_by_key(|name| name.len())
+    {
+        process.name = Some(whole.to_owned());
     }
 }
 

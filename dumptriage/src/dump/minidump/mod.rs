@@ -81,7 +81,7 @@ fn kind(streams: &Streams) -> Kind {
     const WITH_PRIVATE_READ_WRITE_MEMORY: u64 = 0x200;
     const FILTER_TRIAGE: u64 = 0x10_0000;
     let has = |flag| streams.dump.header.flags & flag != 0;
-    if has(WITH_FULL_MEMORY) {
+    if has(WITH_FULL_MEMORY) || !streams.bytes(Stream::Memory64ListStream).is_empty() {
         Kind::Full
     } else if has(WITH_PRIVATE_READ_WRITE_MEMORY) {
         Kind::Heap
