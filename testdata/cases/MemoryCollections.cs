@@ -3,11 +3,25 @@ using System.Collections;
 using System.Collections.Concurrent;
 using System.Collections.Generic;
 using System.Collections.ObjectModel;
+using System.IO;
 using System.Linq;
 using System.Threading;
 
 namespace Lab.Memory
 {
+    class Values
+    {
+        public DateTime When = new DateTime(2021, 2, 3, 4, 5, 6, DateTimeKind.Utc);
+        public TimeSpan Lasting = TimeSpan.FromMinutes(90);
+        public Guid Id = new Guid("00112233-4455-6677-8899-aabbccddeeff");
+        public decimal Price = -12345678901234567890.05m;
+        public int? Some = 7, None = null;
+        public FileShare Access = FileShare.Read | FileShare.Delete;
+
+        [Case("values")]
+        static void Keep() => Program.Kept = new Values();
+    }
+
     // Every collection holds the numbers 10 to 99, after it has lost others, wrapped around or grown.
     class Shelf
     {

@@ -27,7 +27,7 @@ namespace Lab.Memory
         public Branch Root;
         public readonly ConcurrentDictionary<string, Entry> ByKey = new ConcurrentDictionary<string, Entry>();
         public Queue<Entry> Pool { get; } = new Queue<Entry>();
-        public event EventHandler<EventArgs> Flushed;
+        public event EventHandler<EventArgs> Flushed, Closed;
         public readonly CancellationTokenSource Shutdown = new CancellationTokenSource();
     }
 
@@ -94,9 +94,21 @@ namespace Lab.Memory
                 case "concurrent": Journal.Entries = new ConcurrentQueue<Entry>(Entries(count)); break;
                 case "blocking": Journal.Entries = Filled(new BlockingCollection<Entry>(), count); break;
                 case "bounded": Journal.Entries = Filled(new BlockingCollection<Entry>(count), count); break;
+                case "consumed":
+                    Journal.Entries = Filled(new BlockingCollection<Entry>(), count);
+                    Program.Run("consumer", Consume);
+                    Thread.Sleep(200);
+                    break;
                 case "channel": Journal.Entries = Channels.Of(Entries(count), Channels.Unbounded<Entry>(false)); break;
                 default: throw new ArgumentException(shape);
             }
+        }
+
+        [MethodImpl(MethodImplOptions.NoInlining)]
+        static void Consume()
+        {
+            var queue = (BlockingCollection<Entry>)Journal.Entries;
+            while (queue.TryTake(out _)) Thread.Sleep(Timeout.Infinite);
         }
 
         static BlockingCollection<Entry> Filled(BlockingCollection<Entry> queue, int count)
@@ -109,6 +121,26 @@ namespace Lab.Memory
         static void InstanceEvent(int count = 2000, int size = 1000)
         {
             for (int i = 0; i < count; i++) Journal.Flushed += new Listener(size).OnFlushed;
+        }
+
+        // Neither event alone retains the listeners.
+        [Case("two-events")]
+        static void TwoEvents()
+        {
+            for (int i = 0; i < 2000; i++)
+            {
+                var listener = new Listener(1000);
+                Journal.Flushed += listener.OnFlushed;
+                Journal.Closed += listener.OnFlushed;
+            }
+        }
+
+        [Case("repeated-handler")]
+        static void RepeatedHandler()
+        {
+            var listener = new Listener(1);
+            Journal.Entries = listener;
+            for (int i = 0; i < 2000; i++) Journal.Flushed += listener.OnFlushed;
         }
 
         [Case("subscribers-in-use")]
@@ -138,6 +170,7 @@ namespace Lab.Memory
             for (int i = 0; i < count; i++)
             {
                 if (shape == "delay") { Task.Delay(TimeSpan.FromHours(1)); continue; }
+                if (shape == "awaited") { Task.Delay(TimeSpan.FromHours(1)).ContinueWith(_ => { }); continue; }
                 var listener = new Listener(100);
                 var timer = new System.Timers.Timer(3600000);
                 timer.Elapsed += listener.OnFlushed;
@@ -193,8 +226,18 @@ namespace Lab.Memory
         static void Export(string shape = "stream", int megabytes = 110)
         {
             var loaded = new ManualResetEvent(false);
-            Task.Run(() => RunExport(shape, megabytes, loaded));
+            if (shape == "awaiting") Task.Run(() => ExportAsync(megabytes, loaded));
+            else Task.Run(() => RunExport(shape, megabytes, loaded));
             loaded.WaitOne();
+            Thread.Sleep(200);
+        }
+
+        static async Task ExportAsync(int megabytes, ManualResetEvent loaded)
+        {
+            var rows = Entries(megabytes * 1000).ToList();
+            loaded.Set();
+            await Task.Delay(TimeSpan.FromHours(1));
+            GC.KeepAlive(rows);
         }
 
         [MethodImpl(MethodImplOptions.NoInlining)]

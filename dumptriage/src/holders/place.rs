@@ -1,0 +1,152 @@
+//! Where something is held, as its author would say it.
+
+use itertools::Itertools;
+
+use crate::Session;
+use crate::activity::{is_application, source_name, written_name};
+use crate::graph::{HeapGraph, HeapKind, RootKind};
+use crate::heap::ManagedGraph;
+use crate::retention::{Path, Step};
+use crate::stacks::{Role, Stacks};
+
+/// A longer route loses its middle.
+const ROUTE_CHARACTERS: usize = 135;
+
+/// Pools and caches of .NET's own, which it bounds or trims by itself.
+const SELF_LIMITING: [&str; 9] = [
+    "System.Buffers.",
+    "System.Threading.PinnableBufferCache",
+    "System.PinnableBufferCache",
+    "System.RuntimeType+RuntimeTypeCache",
+    "System.Text.RegularExpressions.RegexCache",
+    "Microsoft.AspNetCore.PinnedBlockMemoryPool",
+    "Microsoft.AspNetCore.Server.Kestrel.Transport.Abstractions.Internal.SlabMemoryPool",
+    "Microsoft.Extensions.ObjectPool.",
+    "System.ServiceModel.Channels.BufferManager",
+];
+
+#[derive(Clone, Debug, Default)]
+pub struct Place {
+    /// `Namespace.Type.Field`; for a local variable, its method; failing those, the root.
+    pub holder: String,
+    /// `holder` as a sentence's subject: `Type.Field`, or `A local variable of Type.Method`.
+    pub subject: String,
+    /// The holder is the application's own.
+    pub application: bool,
+    /// From the root on, in one line.
+    pub route: String,
+    /// The root was found by scanning a stack, and may be stale.
+    pub possible: bool,
+    /// It belongs to a method that is still running, and goes when that returns.
+    pub local: bool,
+    /// The thread whose stack is the root.
+    pub thread: Option<u64>,
+    /// It is inside one of .NET's own pools or caches.
+    pub self_limiting: bool,
+    /// Only a finalizer that has yet to run keeps it.
+    pub awaits_finalizer: bool,
+}
+
+impl Place {
+    pub(super) fn of(session: &Session, heap: &HeapGraph, path: &Path) -> Self {
+        let holder = path.holder();
+        let is_managed = heap.source.kind() == HeapKind::Clr;
+        let names = path.steps.iter().map(|step| &step.type_name).chain([&path.root.name]);
+        let is_limited = |name: &String| SELF_LIMITING.iter().any(|known| name.starts_with(known));
+        let mut place = Self {
+            subject: match holder.name.contains('.') {
+                true if is_managed => short_field(&holder.name),
+                false if is_managed => format!("The {}", holder.name.trim_start_matches("the ")),
+                _ => holder.name.clone(),
+            },
+            holder: holder.name,
+            application: holder.application,
+            route: route(path, is_managed),
+            possible: path.root.possible,
+            self_limiting: !holder.application && names.into_iter().any(is_limited),
+            awaits_finalizer: path.root.kind == RootKind::FinalizerQueue,
+            ..Self::default()
+        };
+        if is_managed {
+            place.note_async_local();
+            place.note_stack(session, heap, path);
+        }
+        place
+    }
+
+    /// The compiler moves an async method's `rows` to a field `<Method>d__3.<rows>5__2`.
+    fn note_async_local(&mut self) {
+        let Some((machine, variable)) = self.holder.rsplit_once(".<") else { return };
+        if let Some((variable, _)) = variable.split_once(">5__").filter(|_| machine.contains(">d")) {
+            let method = written_name(machine, "MoveNext");
+            self.subject = format!("The local variable `{variable}` of {}", short_field(&method));
+            self.holder = format!("{method}.{variable}");
+            self.local = true;
+        }
+    }
+
+    fn note_stack(&mut self, session: &Session, heap: &HeapGraph, path: &Path) -> Option<()> {
+        let first = path.steps.first().filter(|_| path.root.possible)?.node;
+        let managed = session.get::<ManagedGraph>().ok()?;
+        let roots = heap.graph.roots().iter().filter(|root| root.node == first);
+        let (id, slot) = roots.filter_map(|root| managed.scanned_at(root)).next()?;
+        self.thread = Some(id);
+        self.local |= !self.application;
+        let thread = session.get::<Stacks>().ok()?.thread(id)?;
+        // A field is as long-lived as the thread that holds its object, unless that serves requests.
+        self.local |= thread.role == Role::PoolWorker;
+        if self.application {
+            return None;
+        }
+        let owner = thread.frames.iter().rposition(|frame| Some(frame.sp) <= slot);
+        let methods = thread.frames[owner.unwrap_or(0)..].iter().filter_map(|frame| frame.method());
+        let method = source_name(methods.into_iter().find(|method| is_application(method))?);
+        self.subject = format!("A local variable of {}", short_field(&method));
+        (self.holder, self.application) = (method, true);
+        Some(())
+    }
+}
+
+/// `static App.Current -> Server.pool -> Pool.Tokens -> Stack<Token>`, without collections' insides.
+fn route(path: &Path, is_managed: bool) -> String {
+    let type_of = |step: &Step| if is_managed { short_type(&step.type_name) } else { step.title() };
+    let root = match path.root.kind {
+        RootKind::Static if is_managed => format!("static {}", short_field(&path.root.name)),
+        RootKind::ThreadStatic => format!("thread static {}", short_field(&path.root.name)),
+        _ => path.root.name.clone(),
+    };
+    let is_inside = |step: &Step| step.type_name.starts_with("System.Collections.");
+    let mut parts = vec![root];
+    for (at, step) in path.steps.iter().enumerate() {
+        let is_array = step.type_name.ends_with(']');
+        if at > 0 && is_inside(&path.steps[at - 1]) && (is_inside(step) || is_array) {
+            continue;
+        }
+        let next = path.steps.get(at + 1).filter(|_| !is_inside(step));
+        let field = next.and_then(|next| next.edge.as_deref()).filter(|edge| edge.starts_with('.'));
+        parts.push(type_of(step) + field.unwrap_or_default());
+    }
+    let mut is_cut = false;
+    while parts.len() > 4 && parts.iter().map(|part| part.len() + 4).sum::<usize>() > ROUTE_CHARACTERS {
+        parts.remove(1);
+        is_cut = true;
+    }
+    if is_cut {
+        parts.insert(1, "…".to_owned());
+    }
+    parts.join(" -> ")
+}
+
+/// A type's name without any namespace: `List<Order>`.
+pub fn short_type(name: &str) -> String {
+    let parts = name.split_inclusive(['<', '>', ',', ' ']);
+    parts.map(|part| part.rsplit('.').next().unwrap_or(part)).join("")
+}
+
+/// `Type.Field` or `Type.Method`, without namespaces.
+pub fn short_field(name: &str) -> String {
+    match name.rsplit_once('.') {
+        Some((owner, member)) => format!("{}.{member}", short_type(owner)),
+        None => name.to_owned(),
+    }
+}

@@ -1,0 +1,58 @@
+use super::findings::{pinning, tally};
+use crate::holders::{OtherPins, PinGroup, short_field};
+use crate::rules::{Class, Draft, Facts, Outcome, Rule, Threshold, Thresholds, clear, fired};
+use crate::units::{count, counted};
+
+const HANDLES: Threshold = Threshold::count("handles", 1000, "Pinned handles on the small object heap");
+const SPREAD: Threshold = Threshold::count("spread_handles", 100, "Pinned handles, if they are spread over half of its segments");
+const SEGMENTS: Threshold = Threshold::count("segments", 16, "The least number of segments that those must be in");
+
+pub(super) const RULE: Rule = Rule {
+    id: "pinned-handles",
+    class: Class::Memory,
+    summary: "Many objects pinned by handles that are not freed",
+    signal: "Pinned handles whose targets are on the small object heap and serve no overlapped I/O.",
+    why_it_matters: "A pinned object can be neither freed nor moved, and the space around it stays in the heap.",
+    healthy: "The runtime's arrays of statics. Pins on the large, pinned and frozen heaps, which are \
+              not compacted. Pins for I/O belong to `async-pinned-overlapped`.",
+    fix: "Call Free on each pinned GCHandle and dispose of each MemoryHandle. For buffers that must stay pinned, \
+          use GC.AllocateArray with pinned: true, or native memory.",
+    verified: "Lab dumps.",
+    thresholds: &[HANDLES, SPREAD, SEGMENTS],
+    yields_to: &[],
+    check,
+};
+
+fn check(facts: &Facts, limits: &Thresholds) -> Outcome {
+    let OtherPins(group) = facts.get()?;
+    if !is_leak(group, limits) {
+        return clear(format!(
+            "{} in {} of {}; fires at {}, or at {} in half of the segments",
+            counted(group.handles, "pinned handle"),
+            count(group.segments.len() as u64),
+            counted(group.all_segments, "segment"),
+            limits.show(HANDLES),
+            limits.show(SPREAD)
+        ));
+    }
+    let title = format!("{} pinned handles hold {} in place", count(group.handles), tally(&group.types[..group.types.len().min(1)]));
+    let mut draft = pinning(Draft::warning(title), group);
+    if let Some(holding) = &group.holding {
+        draft = draft.address(holding.address);
+        draft = match holding.place.application {
+            true => draft.holder(&holding.place.holder).evidence(format!("Look for the pinning where {} is set.", short_field(&holding.place.holder))),
+            false if holding.place.holder == "pinned handle" => draft.evidence("No static field leads to it: look for a GCHandle.Alloc without a Free."),
+            false => draft,
+        };
+    }
+    if let Some((name, _)) = group.types.first() {
+        draft = draft.held_type(name).next(&["gcroot", "--type", name]);
+    }
+    fired(draft)
+}
+
+pub(super) fn is_leak(group: &PinGroup, limits: &Thresholds) -> bool {
+    let segments = group.segments.len() as u64;
+    let is_spread = limits.reached(SEGMENTS, segments) && segments * 2 >= group.all_segments;
+    limits.reached(HANDLES, group.handles) || is_spread && limits.reached(SPREAD, group.handles)
+}
