@@ -31,8 +31,17 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, session: &Session, out: &mut Output) -> Result<(), Failure> {
-    let window = Window { skip: args.skip, limit: out.limit(20) };
-    let managed = |address| Some(ObjectView::managed(session, session.runtime().ok()?.object(address)?, window));
+    let window = Window {
+        skip: args.skip,
+        limit: out.limit(20),
+    };
+    let managed = |address| {
+        Some(ObjectView::managed(
+            session,
+            session.runtime().ok()?.object(address)?,
+            window,
+        ))
+    };
     let heap = match (!args.no_referrers).then(|| session.heap_graph()) {
         Some(Ok(heap)) => heap,
         // A dump without the heap still holds a few objects, such as exceptions.
@@ -53,11 +62,17 @@ pub fn run(args: &Args, session: &Session, out: &mut Output) -> Result<(), Failu
 }
 
 fn show(out: &mut Output, view: &ObjectView, window: Window) -> io::Result<()> {
-    out.heading(format_args!("{} {}", view.heap.spell(view.address), view.type_name))?;
+    out.heading(format_args!(
+        "{} {}",
+        view.heap.spell(view.address),
+        view.type_name
+    ))?;
     let facts = [
         Some(size(view.size)),
-        view.generation.map(|generation| format!("generation {generation}")),
-        view.method_table.map(|table| format!("MethodTable {table}")),
+        view.generation
+            .map(|generation| format!("generation {generation}")),
+        view.method_table
+            .map(|table| format!("MethodTable {table}")),
         view.module.as_ref().map(|module| format!("from {module}")),
     ];
     out.paragraph(facts.into_iter().flatten().collect::<Vec<_>>().join(", "))?;
@@ -72,15 +87,25 @@ fn show(out: &mut Output, view: &ObjectView, window: Window) -> io::Result<()> {
     if let Some(references) = &view.references {
         out.blank()?;
         out.heading(counted(references.count, "reference"))?;
-        links(out, view.heap, references, window.skip, |edge, other| format!("{edge} -> {other}"))?;
+        links(out, view.heap, references, window.skip, |edge, other| {
+            format!("{edge} -> {other}")
+        })?;
     }
-    view.referrers.as_ref().map_or(Ok(()), |found| referrers(out, view.heap, found))
+    view.referrers
+        .as_ref()
+        .map_or(Ok(()), |found| referrers(out, view.heap, found))
 }
 
 fn items(out: &mut Output, list: &Items, window: Window) -> io::Result<()> {
-    let bound = list.bound.map(|bound| format!(", limited to {}", count(bound)));
+    let bound = list
+        .bound
+        .map(|bound| format!(", limited to {}", count(bound)));
     out.blank()?;
-    out.heading(format_args!("{}{}", counted(list.count, "item"), bound.unwrap_or_default()))?;
+    out.heading(format_args!(
+        "{}{}",
+        counted(list.count, "item"),
+        bound.unwrap_or_default()
+    ))?;
     for item in &list.items {
         let label = match &item.key {
             Some(key) => format!("[{}]", cut(&key.text)),
@@ -97,25 +122,50 @@ fn fields(out: &mut Output, heading: &str, fields: &[FieldView]) -> io::Result<(
     }
     let mut rows = Vec::new();
     add_rows(&mut rows, fields, "", 0);
-    let name_width = rows.iter().map(|(_, name, _)| name.chars().count()).max().unwrap_or(0);
+    let name_width = rows
+        .iter()
+        .map(|(_, name, _)| name.chars().count())
+        .max()
+        .unwrap_or(0);
     let rows: Vec<_> = (rows.into_iter())
         .map(|(offset, name, field)| {
             let text = &field.value.text;
-            let text = if field.value.address.is_some() && !text.starts_with('"') { out.fit(text, name_width + 12) } else { cut(text) };
-            [offset.map(|offset| format!("{offset:#x}")).unwrap_or_default(), name, text]
+            let text = if field.value.address.is_some() && !text.starts_with('"') {
+                out.fit(text, name_width + 12)
+            } else {
+                cut(text)
+            };
+            [
+                offset
+                    .map(|offset| format!("{offset:#x}"))
+                    .unwrap_or_default(),
+                name,
+                text,
+            ]
         })
         .collect();
     out.blank()?;
     match fields[0].offset {
         Some(_) => out.table([Right("Offset"), Left(heading), Left("Value")], rows),
-        None => out.table([Left(heading), Left("Value")], rows.into_iter().map(|[_, name, text]| [name, text])),
+        None => out.table(
+            [Left(heading), Left("Value")],
+            rows.into_iter().map(|[_, name, text]| [name, text]),
+        ),
     }
 }
 
 /// A struct gives one row for each of its own fields.
-fn add_rows<'a>(rows: &mut Vec<(Option<u64>, String, &'a FieldView)>, fields: &'a [FieldView], prefix: &str, base: u64) {
+fn add_rows<'a>(
+    rows: &mut Vec<(Option<u64>, String, &'a FieldView)>,
+    fields: &'a [FieldView],
+    prefix: &str,
+    base: u64,
+) {
     for field in fields {
-        let (name, offset) = (format!("{prefix}{}", field.name), field.offset.map(|offset| base + offset));
+        let (name, offset) = (
+            format!("{prefix}{}", field.name),
+            field.offset.map(|offset| base + offset),
+        );
         match &field.value.fields[..] {
             [] => rows.push((offset, name, field)),
             inner => add_rows(rows, inner, &format!("{name}."), offset.unwrap_or(0)),
@@ -125,25 +175,50 @@ fn add_rows<'a>(rows: &mut Vec<(Option<u64>, String, &'a FieldView)>, fields: &'
 
 fn referrers(out: &mut Output, heap: HeapKind, found: &Referrers) -> io::Result<()> {
     out.blank()?;
-    let reach = if found.live { "a root reaches it" } else { "no root in the dump reaches it" };
-    out.heading(format_args!("Referred to by {}; {reach}", counted(found.referrers.count, "object")))?;
+    let reach = if found.live {
+        "a root reaches it"
+    } else {
+        "no root in the dump reaches it"
+    };
+    out.heading(format_args!(
+        "Referred to by {}; {reach}",
+        counted(found.referrers.count, "object")
+    ))?;
     for root in &found.roots {
         out.line(format_args!("  root: {}", root_line(root, 1)))?;
     }
-    links(out, heap, &found.referrers, 0, |edge, other| format!("{other} {edge}"))
+    links(out, heap, &found.referrers, 0, |edge, other| {
+        format!("{other} {edge}")
+    })
 }
 
-fn links(out: &mut Output, heap: HeapKind, links: &Links, skip: u64, line: fn(&str, &str) -> String) -> io::Result<()> {
+fn links(
+    out: &mut Output,
+    heap: HeapKind,
+    links: &Links,
+    skip: u64,
+    line: fn(&str, &str) -> String,
+) -> io::Result<()> {
     for link in &links.objects {
-        let other = format!("{} {}", out.fit(&link.type_name, link.edge.len() + 30), heap.spell(link.address));
-        let note = link.note.map(|note| format!(" ({note})")).unwrap_or_default();
+        let other = format!(
+            "{} {}",
+            out.fit(&link.type_name, link.edge.len() + 30),
+            heap.spell(link.address)
+        );
+        let note = link
+            .note
+            .map(|note| format!(" ({note})"))
+            .unwrap_or_default();
         out.line(format_args!("  {}{note}", line(&link.edge, &other)))?;
     }
     rest(out, skip, links.objects.len(), links.count)
 }
 
 fn rest(out: &mut Output, skip: u64, shown: usize, total: u64) -> io::Result<()> {
-    out.more(shown, usize::try_from(total.saturating_sub(skip)).unwrap_or(usize::MAX))
+    out.more(
+        shown,
+        usize::try_from(total.saturating_sub(skip)).unwrap_or(usize::MAX),
+    )
 }
 
 fn cut(text: &str) -> String {

@@ -29,9 +29,17 @@ impl Fact for Assemblies {
         let runtime = session.runtime()?;
         runtime.module_layout()?;
         let modules = runtime.modules();
-        let generated = modules.iter().filter(|module| module.is_dynamic || module.path.is_none()).collect_vec();
-        let stems = generated.iter().map(|module| module.name(runtime).replace(char::is_numeric, ""));
-        let images = modules.iter().filter(|module| !module.is_dynamic).map(|module| module.name(runtime));
+        let generated = modules
+            .iter()
+            .filter(|module| module.is_dynamic || module.path.is_none())
+            .collect_vec();
+        let stems = generated
+            .iter()
+            .map(|module| module.name(runtime).replace(char::is_numeric, ""));
+        let images = modules
+            .iter()
+            .filter(|module| !module.is_dynamic)
+            .map(|module| module.name(runtime));
         // A satellite assembly has the same name in every language.
         let images = images.filter(|name| !name.ends_with(".resources.dll"));
         let instances = |name| instances(session, runtime, name);
@@ -49,7 +57,13 @@ impl Fact for Assemblies {
 
 /// These only add hints, so a dump without the heap gives none.
 fn instances(session: &Session, runtime: &Runtime, definition: &str) -> u64 {
-    let types = session.get::<HeapStats>().into_iter().flat_map(|stats| &stats.types);
+    let types = session
+        .get::<HeapStats>()
+        .into_iter()
+        .flat_map(|stats| &stats.types);
     let is_wanted = |table: &MethodTable| table.is_a(runtime, definition);
-    types.filter(|row| runtime.method_table(row.mt).is_some_and(is_wanted)).map(|row| row.count).sum()
+    types
+        .filter(|row| runtime.method_table(row.mt).is_some_and(is_wanted))
+        .map(|row| row.count)
+        .sum()
 }

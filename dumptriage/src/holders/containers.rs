@@ -52,7 +52,9 @@ struct Candidate {
 
 impl Containers {
     pub fn of_kinds(&self, kinds: &'static [Kind]) -> impl Iterator<Item = &Container> + Clone {
-        self.measured.iter().filter(|container| kinds.contains(&container.kind))
+        self.measured
+            .iter()
+            .filter(|container| kinds.contains(&container.kind))
     }
 }
 
@@ -62,33 +64,71 @@ impl Fact for Containers {
         let (survey, liveness) = (Survey::new(session)?, session.get::<Liveness>()?);
         let _task = Task::start("Measuring collections", 0);
         let graph = survey.heap.graph;
-        let shapes = (index.method_tables().iter()).map(|&mt| Shape::of(runtime, runtime.method_table(mt)?)).collect_vec();
+        let shapes = (index.method_tables().iter())
+            .map(|&mt| Shape::of(runtime, runtime.method_table(mt)?))
+            .collect_vec();
         let shape_of = |node: Node| shapes[graph.type_of(node) as usize];
         let read = |node: Node| {
             let shape = shape_of(node)?;
             let collection = shape.read(runtime.object(index.address(node))?)?;
-            Some(Candidate { node, kind: shape.kind, count: collection.count, wrapped: collection.wrapped, piled_bytes: 0, instances: 1 })
+            Some(Candidate {
+                node,
+                kind: shape.kind,
+                count: collection.count,
+                wrapped: collection.wrapped,
+                piled_bytes: 0,
+                instances: 1,
+            })
         };
 
-        let may_be_long = |&node: &Node| shape_of(node).is_some() && liveness.is_live(node) && may_be_long(graph, node);
-        let (mut candidates, unread): (Vec<_>, Vec<_>) = (graph.nodes().into_par_iter().filter(may_be_long))
-            .map(|node| read(node).ok_or(node))
-            .filter(|found| !found.as_ref().is_ok_and(|found| found.count < LONG))
-            .partition_map(|found| found.map_or_else(rayon::iter::Either::Right, rayon::iter::Either::Left));
+        let may_be_long = |&node: &Node| {
+            shape_of(node).is_some() && liveness.is_live(node) && may_be_long(graph, node)
+        };
+        let (mut candidates, unread): (Vec<_>, Vec<_>) =
+            (graph.nodes().into_par_iter().filter(may_be_long))
+                .map(|node| read(node).ok_or(node))
+                .filter(|found| !found.as_ref().is_ok_and(|found| found.count < LONG))
+                .partition_map(|found| {
+                    found.map_or_else(rayon::iter::Either::Right, rayon::iter::Either::Left)
+                });
         add_piled(&mut candidates, &survey, read);
 
-        let wrapped = candidates.iter().flat_map(|outer| &outer.wrapped).filter_map(|&inner| index.node(inner)).sorted().collect_vec();
+        let wrapped = candidates
+            .iter()
+            .flat_map(|outer| &outer.wrapped)
+            .filter_map(|&inner| index.node(inner))
+            .sorted()
+            .collect_vec();
         candidates.retain(|candidate| wrapped.binary_search(&candidate.node).is_err());
-        candidates.sort_by_key(|candidate| (candidate.kind as u8, Reverse((candidate.piled_bytes, candidate.count))));
-        let chosen = candidates.chunk_by(|a, b| a.kind == b.kind).flat_map(|same| {
-            let piled = same.iter().take_while(|candidate| candidate.piled_bytes > 0).count();
-            same.iter().take(piled.min(MEASURED)).chain(same[piled..].iter().take(MEASURED))
+        candidates.sort_by_key(|candidate| {
+            (
+                candidate.kind as u8,
+                Reverse((candidate.piled_bytes, candidate.count)),
+            )
         });
-        let mut measured = chosen.filter_map(|candidate| measure(&survey, runtime, index, candidate)).collect_vec();
+        let chosen = candidates
+            .chunk_by(|a, b| a.kind == b.kind)
+            .flat_map(|same| {
+                let piled = same
+                    .iter()
+                    .take_while(|candidate| candidate.piled_bytes > 0)
+                    .count();
+                same.iter()
+                    .take(piled.min(MEASURED))
+                    .chain(same[piled..].iter().take(MEASURED))
+            });
+        let mut measured = chosen
+            .filter_map(|candidate| measure(&survey, runtime, index, candidate))
+            .collect_vec();
         measured.sort_by_key(|container| Reverse(container.holding.bytes));
         note_sharing(&mut measured);
         let unread = unread.into_iter().map(|node| graph.type_of(node)).unique();
-        Ok(Self { measured, unread: unread.map(|type_id| survey.heap.source.type_name(type_id)).collect() })
+        Ok(Self {
+            measured,
+            unread: unread
+                .map(|type_id| survey.heap.source.type_name(type_id))
+                .collect(),
+        })
     }
 }
 
@@ -98,40 +138,72 @@ fn may_be_long(graph: &Graph, collection: Node) -> bool {
     fn leads_far(graph: &Graph, node: Node, steps: u32, budget: &mut u32) -> bool {
         graph.targets(node).iter().any(|&next| {
             *budget = budget.saturating_sub(1);
-            *budget == 0 || steps == 0 || graph.size(next) >= LONG * 4 || leads_far(graph, next, steps - 1, budget)
+            *budget == 0
+                || steps == 0
+                || graph.size(next) >= LONG * 4
+                || leads_far(graph, next, steps - 1, budget)
         })
     }
     leads_far(graph, collection, 4, &mut 64)
 }
 
 /// Credits each large pile to the collection nearest above it, and to that one's wrappers.
-fn add_piled(candidates: &mut Vec<Candidate>, survey: &Survey, read: impl Fn(Node) -> Option<Candidate>) {
+fn add_piled(
+    candidates: &mut Vec<Candidate>,
+    survey: &Survey,
+    read: impl Fn(Node) -> Option<Candidate>,
+) {
     let piles = survey.accumulation.piles.iter();
     for pile in piles.take_while(|pile| pile.bytes >= survey.accumulation.live_bytes / PARTS) {
-        let mut above = pile.path.steps.iter().rev().filter_map(|step| Some((step, read(step.node)?)));
-        let Some(nearest) = above.next() else { continue };
-        let wrapper = above.next().filter(|(_, outer)| outer.wrapped.contains(&nearest.0.address.0));
+        let mut above = pile
+            .path
+            .steps
+            .iter()
+            .rev()
+            .filter_map(|step| Some((step, read(step.node)?)));
+        let Some(nearest) = above.next() else {
+            continue;
+        };
+        let wrapper = above
+            .next()
+            .filter(|(_, outer)| outer.wrapped.contains(&nearest.0.address.0));
         let (step, found) = wrapper.unwrap_or(nearest);
-        let at = candidates.iter().position(|known| known.node == found.node).unwrap_or_else(|| {
-            candidates.push(found);
-            candidates.len() - 1
-        });
+        let at = candidates
+            .iter()
+            .position(|known| known.node == found.node)
+            .unwrap_or_else(|| {
+                candidates.push(found);
+                candidates.len() - 1
+            });
         candidates[at].piled_bytes += pile.bytes;
         candidates[at].instances = step.count;
     }
 }
 
-fn measure(survey: &Survey, runtime: &Runtime, index: &ObjectIndex, candidate: &Candidate) -> Option<Container> {
+fn measure(
+    survey: &Survey,
+    runtime: &Runtime,
+    index: &ObjectIndex,
+    candidate: &Candidate,
+) -> Option<Container> {
     let collection = Collection::of(runtime.object(index.address(candidate.node))?)?;
     let mut starts = Vec::new();
     for (number, item) in (0..).zip(collection.items.take(SAMPLE)) {
         for value in item.key.into_iter().chain([item.value]) {
-            each_reference(value, |object| starts.extend(index.node(object.address).map(|node| (node, number))));
+            each_reference(value, |object| {
+                starts.extend(index.node(object.address).map(|node| (node, number)))
+            });
         }
     }
     Some(Container {
         kind: candidate.kind,
-        holding: survey.container(candidate.node, Items { starts, count: collection.count })?,
+        holding: survey.container(
+            candidate.node,
+            Items {
+                starts,
+                count: collection.count,
+            },
+        )?,
         bound: collection.bound,
         instances: candidate.instances,
         node: candidate.node,
@@ -156,10 +228,16 @@ fn each_reference<'r>(value: Value<'r>, mut each: impl FnMut(Object<'r>)) {
 /// Tells each container of the application's others that account for the same pile.
 fn note_sharing(containers: &mut [Container]) {
     for (at, other) in (0..containers.len()).cartesian_product(0..containers.len()) {
-        let Ok([own, other]) = containers.get_disjoint_mut([at, other]) else { continue };
+        let Ok([own, other]) = containers.get_disjoint_mut([at, other]) else {
+            continue;
+        };
         let (own, other) = (&mut own.holding, &other.holding);
-        let is_new = other.place.holder != own.place.holder && !own.also_held_by.contains(&other.place.holder);
-        if is_new && other.place.application && own.piles.iter().any(|pile| other.piles.contains(pile)) {
+        let is_new = other.place.holder != own.place.holder
+            && !own.also_held_by.contains(&other.place.holder);
+        if is_new
+            && other.place.application
+            && own.piles.iter().any(|pile| other.piles.contains(pile))
+        {
             own.also_held_by.push(other.place.holder.clone());
         }
     }

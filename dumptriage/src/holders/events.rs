@@ -26,16 +26,33 @@ pub struct Events(pub Vec<Event>);
 impl Fact for Events {
     fn compute(session: &Session) -> Result<Self, Unavailable> {
         let (runtime, index) = (named_runtime(session)?, session.get::<ObjectIndex>()?);
-        let events = session.get::<Containers>()?.of_kinds(&[Kind::Delegate]).filter(|event| event.holding.items > 1).collect_vec();
+        let events = session
+            .get::<Containers>()?
+            .of_kinds(&[Kind::Delegate])
+            .filter(|event| event.holding.items > 1)
+            .collect_vec();
         if events.is_empty() {
             return Ok(Self(Vec::new()));
         }
-        let needed = live_without(session.heap_graph()?.graph, events.iter().map(|event| event.node));
+        let needed = live_without(
+            session.heap_graph()?.graph,
+            events.iter().map(|event| event.node),
+        );
         let events = events.into_iter().filter_map(|event| {
             let handlers = Collection::of(runtime.object(event.holding.address)?)?.values();
             let handlers = handlers.filter_map(|handler| Delegate::of(handler.object()?));
-            let handlers = handlers.map(|handler| (handler.code, handler.target.and_then(|target| index.node(target.address)))).collect_vec();
-            let kept = handlers.iter().filter(|(_, target)| target.is_none_or(|target| needed.contains(target))).collect_vec();
+            let handlers = handlers
+                .map(|handler| {
+                    (
+                        handler.code,
+                        handler.target.and_then(|target| index.node(target.address)),
+                    )
+                })
+                .collect_vec();
+            let kept = handlers
+                .iter()
+                .filter(|(_, target)| target.is_none_or(|target| needed.contains(target)))
+                .collect_vec();
             let (code, _) = *ranked(handlers.iter().map(|&(code, _)| code)).first()?;
             Some(Event {
                 holding: event.holding.clone(),
@@ -51,7 +68,13 @@ impl Fact for Events {
 /// What would stay alive if all of `events` were cleared: an object often subscribes to several.
 /// Their arrays are barred too, since the delegate from before the last `+=` shares the array.
 fn live_without(graph: &Graph, events: impl Iterator<Item = Node>) -> NodeSet {
-    let arrays = events.filter_map(|event| graph.targets(event).iter().copied().max_by_key(|&part| graph.targets(part).len()));
+    let arrays = events.filter_map(|event| {
+        graph
+            .targets(event)
+            .iter()
+            .copied()
+            .max_by_key(|&part| graph.targets(part).len())
+    });
     let mut seen = NodeSet::of(graph.len(), arrays);
     graph.flood(graph.roots().iter().map(|root| root.node), &mut seen);
     seen

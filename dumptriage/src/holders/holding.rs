@@ -49,14 +49,28 @@ struct Ownable {
 
 impl Fact for Ownable {
     fn compute(session: &Session) -> Result<Self, Unavailable> {
-        let (runtime, index) = (super::named_runtime(session)?, session.get::<ObjectIndex>()?);
-        let operations = session.get::<IoOperations>()?.operations.iter().map(|operation| operation.subject);
+        let (runtime, index) = (
+            super::named_runtime(session)?,
+            session.get::<ObjectIndex>()?,
+        );
+        let operations = session
+            .get::<IoOperations>()?
+            .operations
+            .iter()
+            .map(|operation| operation.subject);
         let pins = loose_pins(session)?.into_iter().map(|pin| pin.object);
-        let timers = index.instances(runtime, |table| runtime.definition_name(table).is_some_and(|name| name.ends_with(".TimerQueueTimer")));
+        let timers = index.instances(runtime, |table| {
+            runtime
+                .definition_name(table)
+                .is_some_and(|name| name.ends_with(".TimerQueueTimer"))
+        });
         let node = |address| index.node(address);
         Ok(Self {
             io: NodeSet::of(index.len(), operations.filter_map(node)),
-            timers_and_pins: NodeSet::of(index.len(), pins.filter_map(node).chain(timers.map(|(node, _)| node))),
+            timers_and_pins: NodeSet::of(
+                index.len(),
+                pins.filter_map(node).chain(timers.map(|(node, _)| node)),
+            ),
         })
     }
 }
@@ -69,10 +83,19 @@ struct Landmarks {
 
 impl Fact for Landmarks {
     fn compute(session: &Session) -> Result<Self, Unavailable> {
-        let (len, accumulation) = (session.heap_graph()?.graph.len(), session.get::<Accumulation>()?);
-        let piles = accumulation.piles.iter().take_while(|pile| pile.bytes >= accumulation.live_bytes / PARTS);
+        let (len, accumulation) = (
+            session.heap_graph()?.graph.len(),
+            session.get::<Accumulation>()?,
+        );
+        let piles = accumulation
+            .piles
+            .iter()
+            .take_while(|pile| pile.bytes >= accumulation.live_bytes / PARTS);
         Ok(Self {
-            items: piles.clone().map(|pile| NodeSet::of(len, pile.items.iter().copied())).collect(),
+            items: piles
+                .clone()
+                .map(|pile| NodeSet::of(len, pile.items.iter().copied()))
+                .collect(),
             any: NodeSet::of(len, piles.flat_map(|pile| pile.items.iter().copied())),
         })
     }
@@ -87,11 +110,15 @@ pub(super) struct Items {
 
 impl Items {
     pub fn of(nodes: &[Node]) -> Self {
-        Self { starts: nodes.iter().copied().zip(0..).take(SAMPLE).collect(), count: nodes.len() as u64 }
+        Self {
+            starts: nodes.iter().copied().zip(0..).take(SAMPLE).collect(),
+            count: nodes.len() as u64,
+        }
     }
 
     fn scaled(&self, sampled: u64) -> u64 {
-        let scaled = u128::from(sampled) * u128::from(self.count.max(SAMPLE as u64)) / SAMPLE as u128;
+        let scaled =
+            u128::from(sampled) * u128::from(self.count.max(SAMPLE as u64)) / SAMPLE as u128;
         scaled.try_into().unwrap_or(u64::MAX)
     }
 }
@@ -124,25 +151,40 @@ impl<'s> Survey<'s> {
             !reach.seen.contains(pile.node) && near.into_iter().any(|step| step.node == container)
         };
         let own = self.accumulation.piles.iter().filter(is_own).collect_vec();
-        let shared = self.overlapping(&reach, &items).filter(|pile| own.iter().all(|own| own.node != pile.node)).collect_vec();
+        let shared = self
+            .overlapping(&reach, &items)
+            .filter(|pile| own.iter().all(|own| own.node != pile.node))
+            .collect_vec();
         let mut holding = self.holding(&path, &items, &reach, own.iter().chain(&shared).copied());
         holding.bytes = holding.bytes.max(own.iter().map(|pile| pile.bytes).sum());
-        let others = shared.iter().map(|pile| &pile.holder).filter(|other| other.application && other.name != holding.place.holder);
+        let others = shared
+            .iter()
+            .map(|pile| &pile.holder)
+            .filter(|other| other.application && other.name != holding.place.holder);
         holding.also_held_by = others.map(|other| other.name.clone()).unique().collect();
         Some(holding)
     }
 
     /// Live objects that the runtime holds one by one, such as timers.
     pub fn loose(&self, nodes: &[Node]) -> Option<Holding> {
-        let (path, items) = (self.session.path_to(*nodes.get(nodes.len() / 2)?).ok()??, Items::of(nodes));
+        let (path, items) = (
+            self.session.path_to(*nodes.get(nodes.len() / 2)?).ok()??,
+            Items::of(nodes),
+        );
         let reach = Reach::of(self.heap.graph, items.starts.clone(), []);
         // Where the application keeps objects of its own that have these, that is the deeper cause.
         let is_of_owners = |pile: &&Pile| {
             let first = pile.item_types.first();
-            pile.holder.application && first.is_some_and(|first| self.heap.source.is_application_type(first.type_id))
+            pile.holder.application
+                && first.is_some_and(|first| self.heap.source.is_application_type(first.type_id))
         };
-        let piles = self.overlapping(&reach, &items).filter(|pile| !is_of_owners(pile));
-        Some(Holding { owned: Vec::new(), ..self.holding(&path, &items, &reach, piles) })
+        let piles = self
+            .overlapping(&reach, &items)
+            .filter(|pile| !is_of_owners(pile));
+        Some(Holding {
+            owned: Vec::new(),
+            ..self.holding(&path, &items, &reach, piles)
+        })
     }
 
     pub fn pile(&self, pile: &'s Pile) -> Holding {
@@ -157,18 +199,37 @@ impl<'s> Survey<'s> {
     }
 
     fn reach(&self, path: &Path, items: &Items) -> Reach {
-        let above = path.steps.iter().filter(|step| step.count == 1).map(|step| step.node);
+        let above = path
+            .steps
+            .iter()
+            .filter(|step| step.count == 1)
+            .map(|step| step.node);
         Reach::of(self.heap.graph, items.starts.clone(), above)
     }
 
-    fn holding(&self, path: &Path, items: &Items, reach: &Reach, piles: impl Iterator<Item = &'s Pile>) -> Holding {
+    fn holding(
+        &self,
+        path: &Path,
+        items: &Items,
+        reach: &Reach,
+        piles: impl Iterator<Item = &'s Pile>,
+    ) -> Holding {
         let (graph, source) = (self.heap.graph, &self.heap.source);
         let last = &path.steps[path.steps.len() - 1];
         let application_type = self.application_type(reach, items);
         let heaviest = || {
             let mut bytes = FxHashMap::<_, u64>::default();
-            reach.levels.first()?.iter().for_each(|&node| *bytes.entry(graph.type_of(node)).or_default() += graph.size(node));
-            Some(source.type_name(bytes.into_iter().max_by_key(|&(type_id, bytes)| (bytes, type_id))?.0))
+            reach.levels.first()?.iter().for_each(|&node| {
+                *bytes.entry(graph.type_of(node)).or_default() += graph.size(node)
+            });
+            Some(
+                source.type_name(
+                    bytes
+                        .into_iter()
+                        .max_by_key(|&(type_id, bytes)| (bytes, type_id))?
+                        .0,
+                ),
+            )
         };
         Holding {
             address: last.address.0,
@@ -188,19 +249,35 @@ impl<'s> Survey<'s> {
     /// The nearest type that the application declares and that a fair share of the items have.
     fn application_type(&self, reach: &Reach, items: &Items) -> Option<String> {
         let least = (items.count.min(SAMPLE as u64) / 4).max(1);
-        let by_level = reach.levels.iter().flat_map(|level| ranked(level.iter().map(|&node| self.heap.graph.type_of(node))));
-        let own = by_level.filter(|&(type_id, count)| count >= least && self.heap.source.is_application_type(type_id));
+        let by_level = reach
+            .levels
+            .iter()
+            .flat_map(|level| ranked(level.iter().map(|&node| self.heap.graph.type_of(node))));
+        let own = by_level.filter(|&(type_id, count)| {
+            count >= least && self.heap.source.is_application_type(type_id)
+        });
         // A closure's name tells nobody anything, but what it captures may.
-        own.map(|(type_id, _)| self.heap.source.type_name(type_id)).min_by_key(|name| name.contains("+<>c"))
+        own.map(|(type_id, _)| self.heap.source.type_name(type_id))
+            .min_by_key(|name| name.contains("+<>c"))
     }
 
     /// A plain list of timers or buffers does not own them: it is they that are the problem.
     fn owned(&self, reach: &Reach, has_application_items: bool) -> Vec<u64> {
-        let Some(Ok(ownable)) = (self.heap.source.kind() == HeapKind::Clr).then(|| self.session.get::<Ownable>()) else {
+        let Some(Ok(ownable)) =
+            (self.heap.source.kind() == HeapKind::Clr).then(|| self.session.get::<Ownable>())
+        else {
             return Vec::new();
         };
-        let is_owned = |&node: &Node| ownable.io.contains(node) || has_application_items && ownable.timers_and_pins.contains(node);
-        reach.nodes().filter(is_owned).map(|node| self.heap.source.address(node)).sorted().collect()
+        let is_owned = |&node: &Node| {
+            ownable.io.contains(node)
+                || has_application_items && ownable.timers_and_pins.contains(node)
+        };
+        reach
+            .nodes()
+            .filter(is_owned)
+            .map(|node| self.heap.source.address(node))
+            .sorted()
+            .collect()
     }
 
     /// The piles of which `reach` is the greater part, by items or by bytes.
@@ -213,15 +290,30 @@ impl<'s> Survey<'s> {
             }
         }
         let is_most = |(pile, (count, bytes)): &(&Pile, (u64, u64))| {
-            items.scaled(*count) > pile.items.len() as u64 / 2 || items.scaled(*bytes) > pile.bytes / 2
+            items.scaled(*count) > pile.items.len() as u64 / 2
+                || items.scaled(*bytes) > pile.bytes / 2
         };
-        self.accumulation.piles.iter().zip(shares).filter(is_most).map(|(pile, _)| pile).collect_vec().into_iter()
+        self.accumulation
+            .piles
+            .iter()
+            .zip(shares)
+            .filter(is_most)
+            .map(|(pile, _)| pile)
+            .collect_vec()
+            .into_iter()
     }
 
     /// The index of the pile to which `node` is credited, and the item through which it is.
     pub fn pile_around(&self, node: Node) -> Option<(usize, Node)> {
-        let mut upward = std::iter::successors(Some(node), |&node| self.paths.parent(node)).take(NEAR);
+        let mut upward =
+            std::iter::successors(Some(node), |&node| self.paths.parent(node)).take(NEAR);
         let item = upward.find(|&node| self.landmarks.any.contains(node))?;
-        Some((self.landmarks.items.iter().position(|items| items.contains(item))?, item))
+        Some((
+            self.landmarks
+                .items
+                .iter()
+                .position(|items| items.contains(item))?,
+            item,
+        ))
     }
 }

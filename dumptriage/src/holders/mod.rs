@@ -52,6 +52,8 @@ fn named_runtime(session: &Session) -> Result<&Runtime, Unavailable> {
 /// Each distinct item with its count, the most frequent first.
 fn ranked<T: Hash + Ord>(items: impl IntoIterator<Item = T>) -> Vec<(T, u64)> {
     let counts = items.into_iter().counts().into_iter();
-    let sorted = counts.map(|(item, count)| (Reverse(count as u64), item)).sorted();
+    let sorted = counts
+        .map(|(item, count)| (Reverse(count as u64), item))
+        .sorted();
     sorted.map(|(Reverse(count), item)| (item, count)).collect()
 }

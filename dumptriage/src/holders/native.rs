@@ -30,20 +30,39 @@ pub struct NativeUse {
 
 impl Fact for NativeUse {
     fn compute(session: &Session) -> Result<Self, Unavailable> {
-        let (map, process, runtime) = (session.get::<AddressMap>()?, session.process()?, session.runtime()?);
+        let (map, process, runtime) = (
+            session.get::<AddressMap>()?,
+            session.process()?,
+            session.runtime()?,
+        );
         let bytes = if process.os == Os::Windows {
             map.native_bytes()
         } else {
-            let allocated = session.get::<MallocSummary>().map_or(0, |malloc| malloc.in_use.bytes);
-            map.native_bytes_written(process).max(allocated.min(map.native_bytes()))
+            let allocated = session
+                .get::<MallocSummary>()
+                .map_or(0, |malloc| malloc.in_use.bytes);
+            map.native_bytes_written(process)
+                .max(allocated.min(map.native_bytes()))
         };
-        let types = session.get::<HeapStats>().into_iter().flat_map(|stats| &stats.types);
+        let types = session
+            .get::<HeapStats>()
+            .into_iter()
+            .flat_map(|stats| &stats.types);
         let wrappers = types.filter_map(|row| {
             let table = runtime.method_table(row.mt)?;
-            let is_own = runtime.module(table.module).is_some_and(|module| !module.is_framework(runtime));
-            let is_wrapper = is_own && table.has_finalizer() || WRAPPERS.iter().any(|name| table.is_a(runtime, name));
+            let is_own = runtime
+                .module(table.module)
+                .is_some_and(|module| !module.is_framework(runtime));
+            let is_wrapper = is_own && table.has_finalizer()
+                || WRAPPERS.iter().any(|name| table.is_a(runtime, name));
             is_wrapper.then(|| (table.name(runtime).to_owned(), row.count))
         });
-        Ok(Self { bytes, wrappers: wrappers.sorted_by_key(|&(_, count)| Reverse(count)).take(3).collect() })
+        Ok(Self {
+            bytes,
+            wrappers: wrappers
+                .sorted_by_key(|&(_, count)| Reverse(count))
+                .take(3)
+                .collect(),
+        })
     }
 }

@@ -40,22 +40,38 @@ impl Fact for LargePiles {
         let (survey, liveness) = (Survey::new(session)?, session.get::<Liveness>()?);
         let (graph, live_bytes) = (survey.heap.graph, survey.accumulation.live_bytes);
         // Without a field of the application's, a name such as `strong handle` says too little.
-        let key = |pile: &Pile| (pile.holder.name.clone(), (!pile.holder.application).then_some(pile.node));
-        let piles = merged(&survey, survey.accumulation.piles.iter(), key).map(|(largest, mut holding)| {
-            let others = largest.co_holders(graph, liveness).into_iter().take(4);
-            let others = others.filter_map(|other| Some(session.path_to(other.node).ok()??.holder()));
-            let others = others.filter(|other| other.application && other.name != largest.holder.name);
-            holding.also_held_by = others.map(|other| other.name).unique().collect();
-            let Path { root, steps } = &largest.path;
-            let is_plain = |step: &Step| step.type_name.starts_with("System.Collections.") || step.type_name.ends_with(']');
-            let is_bounded = |container: &Container| container.bound.is_some() && container.holding.piles.contains(&holding.address);
-            LargePile {
-                is_linked: steps.last().is_some_and(|step| step.linked),
-                is_rooted_directly: (root.possible || root.kind == RootKind::Handle) && steps.iter().all(is_plain),
-                is_bounded: session.get::<Containers>().is_ok_and(|containers| containers.measured.iter().any(is_bounded)),
-                holding,
-            }
-        });
+        let key = |pile: &Pile| {
+            (
+                pile.holder.name.clone(),
+                (!pile.holder.application).then_some(pile.node),
+            )
+        };
+        let piles =
+            merged(&survey, survey.accumulation.piles.iter(), key).map(|(largest, mut holding)| {
+                let others = largest.co_holders(graph, liveness).into_iter().take(4);
+                let others =
+                    others.filter_map(|other| Some(session.path_to(other.node).ok()??.holder()));
+                let others =
+                    others.filter(|other| other.application && other.name != largest.holder.name);
+                holding.also_held_by = others.map(|other| other.name).unique().collect();
+                let Path { root, steps } = &largest.path;
+                let is_plain = |step: &Step| {
+                    step.type_name.starts_with("System.Collections.")
+                        || step.type_name.ends_with(']')
+                };
+                let is_bounded = |container: &Container| {
+                    container.bound.is_some() && container.holding.piles.contains(&holding.address)
+                };
+                LargePile {
+                    is_linked: steps.last().is_some_and(|step| step.linked),
+                    is_rooted_directly: (root.possible || root.kind == RootKind::Handle)
+                        && steps.iter().all(is_plain),
+                    is_bounded: session
+                        .get::<Containers>()
+                        .is_ok_and(|containers| containers.measured.iter().any(is_bounded)),
+                    holding,
+                }
+            });
         Ok(Self {
             heap: survey.heap.source.kind(),
             live_bytes,
@@ -66,16 +82,30 @@ impl Fact for LargePiles {
 }
 
 /// The piles with equal keys as one holding each, with the largest of them; the most bytes first.
-fn merged<'s, K: Ord>(survey: &Survey<'s>, piles: impl Iterator<Item = &'s Pile>, key: impl Fn(&Pile) -> K) -> impl Iterator<Item = (&'s Pile, Holding)> {
+fn merged<'s, K: Ord>(
+    survey: &Survey<'s>,
+    piles: impl Iterator<Item = &'s Pile>,
+    key: impl Fn(&Pile) -> K,
+) -> impl Iterator<Item = (&'s Pile, Holding)> {
     let piles = piles.sorted_by_cached_key(|pile| key(pile)).collect_vec();
     let groups = piles.chunk_by(|a, b| key(a) == key(b)).filter_map(|same| {
         let bytes = same.iter().map(|pile| pile.bytes).sum();
         (bytes >= survey.accumulation.live_bytes / PARTS).then(|| {
-            let mut holding = Holding { bytes, ..survey.pile(same[0]) };
+            let mut holding = Holding {
+                bytes,
+                ..survey.pile(same[0])
+            };
             let types = same.iter().flat_map(|pile| &pile.item_types);
-            holding.items = types.filter(|item| Some(&item.name) == holding.item_type.as_ref()).map(|item| item.count).sum();
-            let large = same.iter().take_while(|pile| pile.bytes >= same[0].bytes / 4);
-            holding.piles = large.map(|pile| survey.heap.source.address(pile.node)).collect();
+            holding.items = types
+                .filter(|item| Some(&item.name) == holding.item_type.as_ref())
+                .map(|item| item.count)
+                .sum();
+            let large = same
+                .iter()
+                .take_while(|pile| pile.bytes >= same[0].bytes / 4);
+            holding.piles = large
+                .map(|pile| survey.heap.source.address(pile.node))
+                .collect();
             (same[0], holding)
         })
     });
@@ -95,24 +125,39 @@ impl Fact for LocalResults {
     fn compute(session: &Session) -> Result<Self, Unavailable> {
         let (runtime, survey) = (session.managed_heap()?.runtime, Survey::new(session)?);
         let place = |pile: &Pile| Place::of(session, &survey.heap, &pile.path);
-        let local = survey.accumulation.piles.iter().filter(|pile| place(pile).local);
-        let results = merged(&survey, local, |pile| place(pile).holder).map(|(largest, holding)| {
-            let steps = &largest.path.steps;
-            let is_own = |step: &Step| survey.heap.source.is_application_type(survey.heap.graph.type_of(step.node));
-            let above_items = &steps[..steps.len() - 1];
-            let start = above_items.iter().rposition(is_own).map_or(0, |at| at + 1);
-            let contents = steps[start..].iter().find_map(|step| {
-                let object = runtime.object(step.address.0)?;
-                let amount = match Payload::of(object) {
-                    Some(Payload::Rows(rows)) => counted(rows, "row"),
-                    Some(Payload::Bytes(bytes)) => size(bytes),
-                    Some(Payload::Characters(characters)) => counted(characters, "character"),
-                    None => counted(object.len().or_else(|| Some(Collection::of(object)?.count))?, "item"),
+        let local = survey
+            .accumulation
+            .piles
+            .iter()
+            .filter(|pile| place(pile).local);
+        let results =
+            merged(&survey, local, |pile| place(pile).holder).map(|(largest, holding)| {
+                let steps = &largest.path.steps;
+                let is_own = |step: &Step| {
+                    survey
+                        .heap
+                        .source
+                        .is_application_type(survey.heap.graph.type_of(step.node))
                 };
-                Some((step.type_name.clone(), amount))
+                let above_items = &steps[..steps.len() - 1];
+                let start = above_items.iter().rposition(is_own).map_or(0, |at| at + 1);
+                let contents = steps[start..].iter().find_map(|step| {
+                    let object = runtime.object(step.address.0)?;
+                    let amount = match Payload::of(object) {
+                        Some(Payload::Rows(rows)) => counted(rows, "row"),
+                        Some(Payload::Bytes(bytes)) => size(bytes),
+                        Some(Payload::Characters(characters)) => counted(characters, "character"),
+                        None => counted(
+                            object
+                                .len()
+                                .or_else(|| Some(Collection::of(object)?.count))?,
+                            "item",
+                        ),
+                    };
+                    Some((step.type_name.clone(), amount))
+                });
+                LocalResult { holding, contents }
             });
-            LocalResult { holding, contents }
-        });
         Ok(Self(results.collect()))
     }
 }

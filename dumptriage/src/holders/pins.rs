@@ -33,17 +33,30 @@ impl Fact for IoOperations {
         let runtime = session.managed_heap()?.runtime;
         let (mut operations, mut buffers) = (Vec::new(), FxHashSet::default());
         for &handle in session.handles()? {
-            let Some(target) = overlapped(runtime, &handle) else { continue };
+            let Some(target) = overlapped(runtime, &handle) else {
+                continue;
+            };
             let operation = Operation::of(target);
-            buffers.extend(runtime.pinned_by(&handle).iter().map(|buffer| buffer.address));
+            buffers.extend(
+                runtime
+                    .pinned_by(&handle)
+                    .iter()
+                    .map(|buffer| buffer.address),
+            );
             buffers.extend(operation.iter().flat_map(Operation::buffers));
             operations.push(IoOperation {
                 handle,
-                subject: operation.and_then(|operation| operation.owner).unwrap_or(target).address,
+                subject: operation
+                    .and_then(|operation| operation.owner)
+                    .unwrap_or(target)
+                    .address,
                 is_idle: operation.is_some_and(|operation| operation.is_idle()),
             });
         }
-        Ok(Self { operations, buffers })
+        Ok(Self {
+            operations,
+            buffers,
+        })
     }
 }
 
@@ -51,7 +64,9 @@ impl Fact for IoOperations {
 fn overlapped<'r>(runtime: &'r Runtime, handle: &Handle) -> Option<Object<'r>> {
     match handle.kind {
         HandleKind::AsyncPinned => runtime.object(handle.target),
-        HandleKind::Strong => runtime.object(handle.target).filter(|target| target.is_a("System.Threading.Overlapped")),
+        HandleKind::Strong => runtime
+            .object(handle.target)
+            .filter(|target| target.is_a("System.Threading.Overlapped")),
         _ => None,
     }
 }
@@ -76,23 +91,46 @@ pub struct PinGroup {
 }
 
 impl PinGroup {
-    fn new(session: &Session, handles: usize, subjects: Vec<u64>, pins: &[&Pin]) -> Result<Self, Unavailable> {
+    fn new(
+        session: &Session,
+        handles: usize,
+        subjects: Vec<u64>,
+        pins: &[&Pin],
+    ) -> Result<Self, Unavailable> {
         let heap = session.managed_heap()?;
         let segments = &heap.gc.segments;
-        let pins = pins.iter().dedup_by(|a, b| a.object == b.object).collect_vec();
-        let types = ranked(subjects.iter().filter_map(|&subject| Some(heap.runtime.object(subject)?.type_name())));
+        let pins = pins
+            .iter()
+            .dedup_by(|a, b| a.object == b.object)
+            .collect_vec();
+        let types = ranked(
+            subjects
+                .iter()
+                .filter_map(|&subject| Some(heap.runtime.object(subject)?.type_name())),
+        );
         let holding = || {
             let index = session.get::<ObjectIndex>().ok()?;
-            let nodes = subjects.iter().filter_map(|&subject| index.node(subject)).unique();
+            let nodes = subjects
+                .iter()
+                .filter_map(|&subject| index.node(subject))
+                .unique();
             Survey::new(session).ok()?.loose(&nodes.collect_vec())
         };
         Ok(Self {
             handles: handles as u64,
-            types: types.into_iter().map(|(name, count)| (name.to_owned(), count)).collect(),
+            types: types
+                .into_iter()
+                .map(|(name, count)| (name.to_owned(), count))
+                .collect(),
             pinned_objects: pins.len() as u64,
             pinned_bytes: pins.iter().map(|pin| pin.size).sum(),
-            segments: ranked(pins.iter().map(|pin| segments[pin.segment].start)).into_iter().collect(),
-            all_segments: segments.iter().filter(|segment| segment.kind.is_small_object_heap() && !segment.is_empty()).count() as u64,
+            segments: ranked(pins.iter().map(|pin| segments[pin.segment].start))
+                .into_iter()
+                .collect(),
+            all_segments: segments
+                .iter()
+                .filter(|segment| segment.kind.is_small_object_heap() && !segment.is_empty())
+                .count() as u64,
             holding: holding(),
             subjects,
         })
@@ -111,13 +149,26 @@ pub struct IoPins {
 
 impl Fact for IoPins {
     fn compute(session: &Session) -> Result<Self, Unavailable> {
-        let IoOperations { operations, buffers } = session.get()?;
-        let pins = movable(session)?.filter(|pin| buffers.contains(&pin.object)).collect_vec();
-        let subjects = operations.iter().map(|operation| operation.subject).collect();
+        let IoOperations {
+            operations,
+            buffers,
+        } = session.get()?;
+        let pins = movable(session)?
+            .filter(|pin| buffers.contains(&pin.object))
+            .collect_vec();
+        let subjects = operations
+            .iter()
+            .map(|operation| operation.subject)
+            .collect();
         Ok(Self {
             group: PinGroup::new(session, operations.len(), subjects, &pins)?,
-            are_async_pinned: operations.iter().any(|operation| operation.handle.kind == HandleKind::AsyncPinned),
-            idle: operations.iter().filter(|operation| operation.is_idle).count() as u64,
+            are_async_pinned: operations
+                .iter()
+                .any(|operation| operation.handle.kind == HandleKind::AsyncPinned),
+            idle: operations
+                .iter()
+                .filter(|operation| operation.is_idle)
+                .count() as u64,
             connections: connections(session).ok(),
         })
     }
@@ -126,7 +177,9 @@ impl Fact for IoPins {
 fn connections(session: &Session) -> Result<u64, Unavailable> {
     const TYPES: [&str; 2] = ["System.Net.Sockets.Socket", "System.IO.Pipes.PipeStream"];
     let (runtime, liveness) = (named_runtime(session)?, session.get::<Liveness>()?);
-    let found = session.get::<ObjectIndex>()?.instances(runtime, |table| TYPES.iter().any(|name| table.is_a(runtime, name)));
+    let found = session.get::<ObjectIndex>()?.instances(runtime, |table| {
+        TYPES.iter().any(|name| table.is_a(runtime, name))
+    });
     Ok(found.filter(|&(node, _)| liveness.is_live(node)).count() as u64)
 }
 
@@ -143,7 +196,9 @@ impl Fact for OtherPins {
 /// The pins on the small object heap that serve no overlapped I/O.
 pub(super) fn loose_pins(session: &Session) -> Result<Vec<&Pin>, Unavailable> {
     let buffers = &session.get::<IoOperations>()?.buffers;
-    Ok(movable(session)?.filter(|pin| !buffers.contains(&pin.object)).collect())
+    Ok(movable(session)?
+        .filter(|pin| !buffers.contains(&pin.object))
+        .collect())
 }
 
 fn movable(session: &Session) -> Result<impl Iterator<Item = &Pin>, Unavailable> {

@@ -51,7 +51,11 @@ impl Place {
     pub(super) fn of(session: &Session, heap: &HeapGraph, path: &Path) -> Self {
         let holder = path.holder();
         let is_managed = heap.source.kind() == HeapKind::Clr;
-        let names = path.steps.iter().map(|step| &step.type_name).chain([&path.root.name]);
+        let names = path
+            .steps
+            .iter()
+            .map(|step| &step.type_name)
+            .chain([&path.root.name]);
         let is_limited = |name: &String| SELF_LIMITING.iter().any(|known| name.starts_with(known));
         let mut place = Self {
             subject: match holder.name.contains('.') {
@@ -76,10 +80,18 @@ impl Place {
 
     /// The compiler moves an async method's `rows` to a field `<Method>d__3.<rows>5__2`.
     fn note_async_local(&mut self) {
-        let Some((machine, variable)) = self.holder.rsplit_once(".<") else { return };
-        if let Some((variable, _)) = variable.split_once(">5__").filter(|_| machine.contains(">d")) {
+        let Some((machine, variable)) = self.holder.rsplit_once(".<") else {
+            return;
+        };
+        if let Some((variable, _)) = variable
+            .split_once(">5__")
+            .filter(|_| machine.contains(">d"))
+        {
             let method = written_name(machine, "MoveNext");
-            self.subject = format!("The local variable `{variable}` of {}", short_field(&method));
+            self.subject = format!(
+                "The local variable `{variable}` of {}",
+                short_field(&method)
+            );
             self.holder = format!("{method}.{variable}");
             self.local = true;
         }
@@ -98,8 +110,13 @@ impl Place {
         if self.application {
             return None;
         }
-        let owner = thread.frames.iter().rposition(|frame| Some(frame.sp) <= slot);
-        let methods = thread.frames[owner.unwrap_or(0)..].iter().filter_map(|frame| frame.method());
+        let owner = thread
+            .frames
+            .iter()
+            .rposition(|frame| Some(frame.sp) <= slot);
+        let methods = thread.frames[owner.unwrap_or(0)..]
+            .iter()
+            .filter_map(|frame| frame.method());
         let method = source_name(methods.into_iter().find(|method| is_application(method))?);
         self.subject = format!("A local variable of {}", short_field(&method));
         (self.holder, self.application) = (method, true);
@@ -109,7 +126,13 @@ impl Place {
 
 /// `static App.Current -> Server.pool -> Pool.Tokens -> Stack<Token>`, without collections' insides.
 fn route(path: &Path, is_managed: bool) -> String {
-    let type_of = |step: &Step| if is_managed { short_type(&step.type_name) } else { step.title() };
+    let type_of = |step: &Step| {
+        if is_managed {
+            short_type(&step.type_name)
+        } else {
+            step.title()
+        }
+    };
     let root = match path.root.kind {
         RootKind::Static if is_managed => format!("static {}", short_field(&path.root.name)),
         RootKind::ThreadStatic => format!("thread static {}", short_field(&path.root.name)),
@@ -123,11 +146,15 @@ fn route(path: &Path, is_managed: bool) -> String {
             continue;
         }
         let next = path.steps.get(at + 1).filter(|_| !is_inside(step));
-        let field = next.and_then(|next| next.edge.as_deref()).filter(|edge| edge.starts_with('.'));
+        let field = next
+            .and_then(|next| next.edge.as_deref())
+            .filter(|edge| edge.starts_with('.'));
         parts.push(type_of(step) + field.unwrap_or_default());
     }
     let mut is_cut = false;
-    while parts.len() > 4 && parts.iter().map(|part| part.len() + 4).sum::<usize>() > ROUTE_CHARACTERS {
+    while parts.len() > 4
+        && parts.iter().map(|part| part.len() + 4).sum::<usize>() > ROUTE_CHARACTERS
+    {
         parts.remove(1);
         is_cut = true;
     }
@@ -140,7 +167,9 @@ fn route(path: &Path, is_managed: bool) -> String {
 /// A type's name without any namespace: `List<Order>`.
 pub fn short_type(name: &str) -> String {
     let parts = name.split_inclusive(['<', '>', ',', ' ']);
-    parts.map(|part| part.rsplit('.').next().unwrap_or(part)).join("")
+    parts
+        .map(|part| part.rsplit('.').next().unwrap_or(part))
+        .join("")
 }
 
 /// `Type.Field` or `Type.Method`, without namespaces.

@@ -31,25 +31,53 @@ pub struct Queues(pub Vec<Queue>);
 impl Fact for Queues {
     fn compute(session: &Session) -> Result<Self, Unavailable> {
         let queues = session.get::<Containers>()?.of_kinds(&[Kind::Queue]);
-        Ok(Self(queues.map(|queue| Queue { container: queue.clone(), users: users(session, queue).ok() }).collect()))
+        Ok(Self(
+            queues
+                .map(|queue| Queue {
+                    container: queue.clone(),
+                    users: users(session, queue).ok(),
+                })
+                .collect(),
+        ))
     }
 }
 
 fn users(session: &Session, queue: &Container) -> Result<Vec<QueueUser>, Unavailable> {
     let managed = session.get::<ManagedGraph>()?;
-    let roots = managed.graph.roots().iter().filter(|root| root.node == queue.node);
-    let holding = roots.filter_map(|root| Some(managed.scanned_at(root)?.0)).collect_vec();
-    let owner = queue.holding.place.holder.rsplit_once('.').map(|(owner, _)| owner);
+    let roots = managed
+        .graph
+        .roots()
+        .iter()
+        .filter(|root| root.node == queue.node);
+    let holding = roots
+        .filter_map(|root| Some(managed.scanned_at(root)?.0))
+        .collect_vec();
+    let owner = queue
+        .holding
+        .place
+        .holder
+        .rsplit_once('.')
+        .map(|(owner, _)| owner);
     let is_user = |thread: &&ThreadStack| {
-        holding.contains(&thread.os_id) || thread.methods().any(|method| method.declaring_type.split('+').next() == owner)
+        holding.contains(&thread.os_id)
+            || thread
+                .methods()
+                .any(|method| method.declaring_type.split('+').next() == owner)
     };
-    let users = session.get::<Stacks>()?.threads.iter().filter(is_user).filter_map(|thread| {
-        let calls = thread.methods().take_while(|method| !is_application(method));
-        Some(QueueUser {
-            os_id: thread.os_id,
-            method: source_name(thread.methods().find(|method| is_application(method))?),
-            call: calls.last().map(source_name),
-        })
-    });
+    let users = session
+        .get::<Stacks>()?
+        .threads
+        .iter()
+        .filter(is_user)
+        .filter_map(|thread| {
+            let calls = thread
+                .methods()
+                .take_while(|method| !is_application(method));
+            Some(QueueUser {
+                os_id: thread.os_id,
+                method: source_name(thread.methods().find(|method| is_application(method))?),
+                call: calls.last().map(source_name),
+            })
+        });
     Ok(users.collect())
 }

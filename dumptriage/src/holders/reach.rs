@@ -27,10 +27,21 @@ pub(super) struct Reach {
 
 impl Reach {
     /// `starts` pairs each node with the index of its item. No walk passes through `avoiding`.
-    pub fn of(graph: &Graph, starts: Vec<(Node, u32)>, avoiding: impl IntoIterator<Item = Node>) -> Self {
+    pub fn of(
+        graph: &Graph,
+        starts: Vec<(Node, u32)>,
+        avoiding: impl IntoIterator<Item = Node>,
+    ) -> Self {
         let avoided = NodeSet::of(graph.len(), avoiding);
         let mut seen = NodeSet::new(graph.len());
-        let mut bytes = vec![0_u64; starts.iter().map(|&(_, item)| item as usize + 1).max().unwrap_or(0)];
+        let mut bytes = vec![
+            0_u64;
+            starts
+                .iter()
+                .map(|&(_, item)| item as usize + 1)
+                .max()
+                .unwrap_or(0)
+        ];
         let (mut arrivals, mut levels, mut budget) = (starts, Vec::new(), MAX_REFERENCES);
         while !arrivals.is_empty() && levels.len() < MAX_DEPTH {
             checkpoint();
@@ -40,17 +51,31 @@ impl Reach {
                 .filter(|same| !avoided.contains(same[0].0) && seen.insert(same[0].0))
                 .filter_map(|same| (same.first() == same.last()).then_some(same[0]))
                 .collect_vec();
-            level.iter().for_each(|&(node, item)| bytes[item as usize] += graph.size(node));
-            let onward = level.iter().flat_map(|&(node, item)| graph.targets(node).iter().map(move |&to| (to, item)));
+            level
+                .iter()
+                .for_each(|&(node, item)| bytes[item as usize] += graph.size(node));
+            let onward = level
+                .iter()
+                .flat_map(|&(node, item)| graph.targets(node).iter().map(move |&to| (to, item)));
             arrivals = onward.take(budget).collect();
             budget -= arrivals.len();
             arrivals.retain(|&(node, _)| !seen.contains(node));
             levels.push(level);
         }
         let strays = strays(&bytes);
-        let kept = |level: Vec<(Node, u32)>| level.into_iter().filter(|(_, item)| !strays.contains(item)).map(|(node, _)| node).collect_vec();
+        let kept = |level: Vec<(Node, u32)>| {
+            level
+                .into_iter()
+                .filter(|(_, item)| !strays.contains(item))
+                .map(|(node, _)| node)
+                .collect_vec()
+        };
         let levels = levels.into_iter().map(kept).collect_vec();
-        Self { bytes: graph.total(levels.iter().flatten().copied()).bytes, levels, seen }
+        Self {
+            bytes: graph.total(levels.iter().flatten().copied()).bytes,
+            levels,
+            seen,
+        }
     }
 
     pub fn nodes(&self) -> impl Iterator<Item = Node> {
@@ -63,7 +88,9 @@ fn strays(bytes: &[u64]) -> Vec<u32> {
         return Vec::new();
     }
     let mut rest: u64 = bytes.iter().sum();
-    let largest = (0..).zip(bytes).k_smallest_by_key(MANY / 10, |&(item, &own)| (Reverse(own), item));
+    let largest = (0..)
+        .zip(bytes)
+        .k_smallest_by_key(MANY / 10, |&(item, &own)| (Reverse(own), item));
     let is_stray = |&(_, &own): &(u32, &u64)| {
         let is_stray = own > rest / 10;
         rest -= own;
@@ -109,7 +136,11 @@ mod tests {
 
     #[test]
     fn neighbours_in_a_chain_are_counted_once() {
-        let chained = bytes(|sketch, items| items.windows(2).for_each(|pair| sketch.link(pair[0], pair[1])));
+        let chained = bytes(|sketch, items| {
+            items
+                .windows(2)
+                .for_each(|pair| sketch.link(pair[0], pair[1]))
+        });
         assert_eq!(chained, 22_000);
     }
 }

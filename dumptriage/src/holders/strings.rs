@@ -32,15 +32,29 @@ pub struct LiveStrings {
 
 impl Fact for LiveStrings {
     fn compute(session: &Session) -> Result<Self, Unavailable> {
-        let (runtime, index) = (session.managed_heap()?.runtime, session.get::<ObjectIndex>()?);
+        let (runtime, index) = (
+            session.managed_heap()?.runtime,
+            session.get::<ObjectIndex>()?,
+        );
         let liveness = session.get::<Liveness>()?;
         let strings = live_strings(runtime, index, liveness, 0..index.len() as Node);
-        let (count, bytes) = strings.fold((0, 0), |(count, bytes), node| (count + 1, bytes + index.size(node)));
-        Ok(Self { count, bytes, live_bytes: liveness.total.bytes })
+        let (count, bytes) = strings.fold((0, 0), |(count, bytes), node| {
+            (count + 1, bytes + index.size(node))
+        });
+        Ok(Self {
+            count,
+            bytes,
+            live_bytes: liveness.total.bytes,
+        })
     }
 }
 
-fn live_strings<'a>(runtime: &Runtime, index: &'a ObjectIndex, liveness: &'a Liveness, nodes: std::ops::Range<Node>) -> impl Iterator<Item = Node> + use<'a> {
+fn live_strings<'a>(
+    runtime: &Runtime,
+    index: &'a ObjectIndex,
+    liveness: &'a Liveness,
+    nodes: std::ops::Range<Node>,
+) -> impl Iterator<Item = Node> + use<'a> {
     let string = index.type_id(runtime.layout().types.string);
     nodes.filter(move |&node| Some(index.type_of(node)) == string && liveness.is_live(node))
 }
@@ -79,34 +93,64 @@ impl Fact for DuplicateStrings {
         let print = |node, address| fingerprint(heap.runtime, address, index.size(node));
 
         let task = Task::start("Comparing strings", all.count);
-        let strings_of = |segment| live_strings(heap.runtime, index, liveness, index.nodes_of_segment(segment));
+        let strings_of = |segment| {
+            live_strings(
+                heap.runtime,
+                index,
+                liveness,
+                index.nodes_of_segment(segment),
+            )
+        };
         let mut prints = vec![0; all.count as usize];
         let mut rest = &mut prints[..];
-        let parts = (0..heap.gc.segments.len()).filter_map(|segment| Some((segment, rest.split_off_mut(..strings_of(segment).count())?)));
-        parts.collect_vec().into_par_iter().for_each(|(segment, part)| {
-            task.advance(part.len() as u64);
-            for (slot, (node, address)) in part.iter_mut().zip(index.addresses(strings_of(segment))) {
-                *slot = print(node, address).unwrap_or(0);
-            }
+        let parts = (0..heap.gc.segments.len()).filter_map(|segment| {
+            Some((segment, rest.split_off_mut(..strings_of(segment).count())?))
         });
+        parts
+            .collect_vec()
+            .into_par_iter()
+            .for_each(|(segment, part)| {
+                task.advance(part.len() as u64);
+                for (slot, (node, address)) in
+                    part.iter_mut().zip(index.addresses(strings_of(segment)))
+                {
+                    *slot = print(node, address).unwrap_or(0);
+                }
+            });
         prints.par_sort_unstable();
-        let repeats = prints.array_windows().filter(|[before, print]| before == print && *print != 0);
-        let (copies, wasted_bytes) = repeats.fold((0, 0), |(copies, bytes), [_, print]| (copies + 1, bytes + (print & MAX_SIZE) * 2));
+        let repeats = prints
+            .array_windows()
+            .filter(|[before, print]| before == print && *print != 0);
+        let (copies, wasted_bytes) = repeats.fold((0, 0), |(copies, bytes), [_, print]| {
+            (copies + 1, bytes + (print & MAX_SIZE) * 2)
+        });
 
         let (stride, mut passed) = ((all.bytes / SAMPLES).max(1), 0);
-        let samples = live_strings(heap.runtime, index, liveness, 0..index.len() as Node).flat_map(|node| {
-            let before = passed / stride;
-            passed += index.size(node);
-            std::iter::repeat_n(node, (passed / stride - before) as usize)
-        });
+        let samples =
+            live_strings(heap.runtime, index, liveness, 0..index.len() as Node).flat_map(|node| {
+                let before = passed / stride;
+                passed += index.size(node);
+                std::iter::repeat_n(node, (passed / stride - before) as usize)
+            });
         let copied = samples.filter_map(|node| {
             let print = print(node, index.address(node))?;
-            let copies = prints.partition_point(|&other| other <= print) - prints.partition_point(|&other| other < print);
-            (copies > 1).then_some(Sample { node, print, copies: copies as u64 })
+            let copies = prints.partition_point(|&other| other <= print)
+                - prints.partition_point(|&other| other < print);
+            (copies > 1).then_some(Sample {
+                node,
+                print,
+                copies: copies as u64,
+            })
         });
         let copied = copied.collect_vec();
-        let piles = ranked(copied.iter().filter_map(|sample| Some(survey.pile_around(sample.node)?.0)));
-        let pile = piles.first().filter(|&&(_, count)| count * 2 > copied.len() as u64);
+        let piles = ranked(
+            copied
+                .iter()
+                .filter_map(|sample| Some(survey.pile_around(sample.node)?.0)),
+        );
+        let pile = piles
+            .first()
+            .filter(|&&(_, count)| count * 2 > copied.len() as u64);
         Ok(Self {
             copies,
             wasted_bytes,
@@ -143,17 +187,27 @@ fn fields(survey: &Survey, runtime: &Runtime, samples: &[Sample]) -> Vec<CopiedF
         Some((graph.type_of(parent), field))
     };
     let sorts = samples.iter().into_group_map_by(sort).into_values();
-    let largest = sorts.sorted_by_key(|same| (Reverse(same.len()), same[0].node)).take(3);
+    let largest = sorts
+        .sorted_by_key(|same| (Reverse(same.len()), same[0].node))
+        .take(3);
     let value = |sample: &&Sample| {
         let address = survey.heap.source.address(sample.node);
-        Some(CopiedValue { address, text: runtime.object(address)?.as_string()?, copies: sample.copies })
+        Some(CopiedValue {
+            address,
+            text: runtime.object(address)?.as_string()?,
+            copies: sample.copies,
+        })
     };
     let fields = largest.filter_map(|same| {
         let distinct = same.iter().unique_by(|sample| sample.print);
         Some(CopiedField {
             holder: survey.session.path_to(same[0].node).ok()??.holder().name,
             percent: (same.len() * 100 / samples.len()) as u64,
-            values: distinct.sorted_by_key(|sample| Reverse(sample.copies)).take(10).filter_map(value).collect(),
+            values: distinct
+                .sorted_by_key(|sample| Reverse(sample.copies))
+                .take(10)
+                .filter_map(value)
+                .collect(),
         })
     });
     fields.collect()

@@ -29,18 +29,38 @@ impl Fact for ThreadGroups {
     fn compute(session: &Session) -> Result<Self, Unavailable> {
         session.runtime()?.threads()?;
         let threads = session.get::<Stacks>()?.threads.iter();
-        let own = threads.filter(|thread| thread.alive && thread.role == Role::Application).collect_vec();
-        let entry = |thread: &ThreadStack| thread.methods().rfind(|method| is_application(method)).map(source_name);
-        let name = |thread: &ThreadStack| Some(thread.name.as_ref()?.replace(char::is_numeric, "")).filter(|name| !name.is_empty());
+        let own = threads
+            .filter(|thread| thread.alive && thread.role == Role::Application)
+            .collect_vec();
+        let entry = |thread: &ThreadStack| {
+            thread
+                .methods()
+                .rfind(|method| is_application(method))
+                .map(source_name)
+        };
+        let name = |thread: &ThreadStack| {
+            Some(thread.name.as_ref()?.replace(char::is_numeric, ""))
+                .filter(|name| !name.is_empty())
+        };
         let key = |thread: &&ThreadStack| entry(thread).ok_or_else(|| name(thread));
-        let groups = own.iter().copied().into_group_map_by(key).into_iter().map(|(key, threads)| ThreadGroup {
-            entry: key.ok(),
-            name: ranked(threads.iter().map(|thread| name(thread))).into_iter().next().and_then(|(name, _)| name),
-            os_ids: threads.iter().map(|thread| thread.os_id).collect(),
-        });
+        let groups =
+            own.iter()
+                .copied()
+                .into_group_map_by(key)
+                .into_iter()
+                .map(|(key, threads)| ThreadGroup {
+                    entry: key.ok(),
+                    name: ranked(threads.iter().map(|thread| name(thread)))
+                        .into_iter()
+                        .next()
+                        .and_then(|(name, _)| name),
+                    os_ids: threads.iter().map(|thread| thread.os_id).collect(),
+                });
         Ok(Self {
             threads: own.len() as u64,
-            groups: groups.sorted_by_key(|group| (Reverse(group.os_ids.len()), group.os_ids[0])).collect(),
+            groups: groups
+                .sorted_by_key(|group| (Reverse(group.os_ids.len()), group.os_ids[0]))
+                .collect(),
         })
     }
 }

@@ -48,35 +48,65 @@ impl Fact for Timers {
     fn compute(session: &Session) -> Result<Self, Unavailable> {
         let (runtime, index) = (named_runtime(session)?, session.get::<ObjectIndex>()?);
         let survey = Survey::new(session)?;
-        let queues = index.objects(runtime, |table| Timer::QUEUES.iter().any(|queue| table.is_a(runtime, queue)));
-        let timers = queues.flat_map(|(_, queue)| Timer::in_queue(queue)).take(index.len());
+        let queues = index.objects(runtime, |table| {
+            Timer::QUEUES.iter().any(|queue| table.is_a(runtime, queue))
+        });
+        let timers = queues
+            .flat_map(|(_, queue)| Timer::in_queue(queue))
+            .take(index.len());
         let (mut scheduled, mut awaited, mut groups) = (0, 0, BTreeMap::<_, Vec<u64>>::new());
         for timer in timers.unique_by(|timer| timer.0.address) {
             scheduled += 1;
             match source(timer) {
-                Some(source) => groups.entry((source, timer.period().is_some(), code(timer))).or_default().push(timer.0.address),
+                Some(source) => groups
+                    .entry((source, timer.period().is_some(), code(timer)))
+                    .or_default()
+                    .push(timer.0.address),
                 None => awaited += 1,
             }
         }
-        let largest = groups.into_iter().sorted_by_key(|(_, addresses)| Reverse(addresses.len())).take(GROUPS_KEPT);
+        let largest = groups
+            .into_iter()
+            .sorted_by_key(|(_, addresses)| Reverse(addresses.len()))
+            .take(GROUPS_KEPT);
         let groups = largest.filter_map(|((source, is_periodic, code), addresses)| {
-            let nodes = addresses.iter().filter_map(|&address| index.node(address)).collect_vec();
-            let callback = code.and_then(|code| session.method_at(code)).map(|method| source_name(&method));
-            Some(TimerGroup { source, is_periodic, callback, addresses, holding: survey.loose(&nodes)? })
+            let nodes = addresses
+                .iter()
+                .filter_map(|&address| index.node(address))
+                .collect_vec();
+            let callback = code
+                .and_then(|code| session.method_at(code))
+                .map(|method| source_name(&method));
+            Some(TimerGroup {
+                source,
+                is_periodic,
+                callback,
+                addresses,
+                holding: survey.loose(&nodes)?,
+            })
         });
-        Ok(Self { scheduled, awaited, groups: groups.collect() })
+        Ok(Self {
+            scheduled,
+            awaited,
+            groups: groups.collect(),
+        })
     }
 }
 
 /// `None` if an operation is waiting for the timer.
 fn source(timer: Timer) -> Option<TimerSource> {
-    let has_listeners = |object: Object| Collection::of(object).is_none_or(|list| list.values().any(|value| !value.is_null()));
+    let has_listeners = |object: Object| {
+        Collection::of(object).is_none_or(|list| list.values().any(|value| !value.is_null()))
+    };
     match timer.state() {
-        Some(state) if state.is_a("System.Threading.Tasks.Task") => {
-            (!state.object(&["m_continuationObject"]).is_some_and(has_listeners)).then_some(TimerSource::Delay)
-        }
+        Some(state) if state.is_a("System.Threading.Tasks.Task") => (!state
+            .object(&["m_continuationObject"])
+            .is_some_and(has_listeners))
+        .then_some(TimerSource::Delay),
         Some(state) if state.is_a("System.Threading.CancellationTokenSource") => {
-            Collection::of(state).is_none_or(|registered| registered.count == 0).then_some(TimerSource::Timeout)
+            Collection::of(state)
+                .is_none_or(|registered| registered.count == 0)
+                .then_some(TimerSource::Timeout)
         }
         _ => Some(TimerSource::Timer),
     }
@@ -85,6 +115,8 @@ fn source(timer: Timer) -> Option<TimerSource> {
 /// What the timer calls or, for a `System.Timers.Timer`, what its `Elapsed` event does.
 fn code(timer: Timer) -> Option<u64> {
     let callback = Delegate::of(timer.callback()?)?;
-    let elapsed = callback.target.and_then(|target| target.object(&["_onIntervalElapsed", "onIntervalElapsed"]));
+    let elapsed = callback
+        .target
+        .and_then(|target| target.object(&["_onIntervalElapsed", "onIntervalElapsed"]));
     Some(elapsed.and_then(Delegate::of).unwrap_or(callback).code)
 }

@@ -40,8 +40,12 @@ impl Items {
             return Self::of_array(viewer, object, Window { limit, ..window });
         }
         let collection = Collection::of(object)?;
-        let numbered = (0..).zip(collection.items).inspect(|_| progress::checkpoint());
-        let shown = numbered.skip_while(|&(index, _)| index < window.skip).take(limit);
+        let numbered = (0..)
+            .zip(collection.items)
+            .inspect(|_| progress::checkpoint());
+        let shown = numbered
+            .skip_while(|&(index, _)| index < window.skip)
+            .take(limit);
         let items = shown.map(|(index, item)| ItemView {
             index,
             key: item.key.map(|key| viewer.value(key).into()),
@@ -60,15 +64,23 @@ impl Items {
         let items = (window.skip..count).take(window.limit).map_while(|index| {
             progress::checkpoint();
             let value = viewer.typed(runtime, array.element(index)?, array.element_table());
-            Some(ItemView { index, key: None, value })
+            Some(ItemView {
+                index,
+                key: None,
+                value,
+            })
         });
         // The lengths, then as many lower bounds, lie just before the elements.
-        let rank = Some(array.method_table().rank(runtime)).filter(|&rank| rank > 1).unwrap_or(0);
+        let rank = Some(array.method_table().rank(runtime))
+            .filter(|&rank| rank > 1)
+            .unwrap_or(0);
         let lengths = array.elements_address().checked_sub(8 * rank)?;
         Some(Self {
             count,
             bound: None,
-            dimensions: (0..rank).map_while(|at| runtime.reader().u32(lengths + 4 * at)).collect(),
+            dimensions: (0..rank)
+                .map_while(|at| runtime.reader().u32(lengths + 4 * at))
+                .collect(),
             items: items.collect(),
         })
     }

@@ -57,13 +57,20 @@ impl Links {
         let shown = references.iter().skip(skip);
         Self {
             count: all.unwrap_or_else(|| heap.graph.targets(node).iter().unique().count()) as u64,
-            objects: shown.map(|to| Link::new(heap, to.target, &to.edge, to.weak.then_some("weak"))).collect(),
+            objects: shown
+                .map(|to| Link::new(heap, to.target, &to.edge, to.weak.then_some("weak")))
+                .collect(),
         }
     }
 }
 
 impl Referrers {
-    pub fn of(session: &Session, heap: &HeapGraph, node: Node, limit: usize) -> Result<Self, Unavailable> {
+    pub fn of(
+        session: &Session,
+        heap: &HeapGraph,
+        node: Node,
+        limit: usize,
+    ) -> Result<Self, Unavailable> {
         let liveness = session.get::<Liveness>()?;
         let mut others = heap.graph.referrers(node);
         others.sort_by_key(|&other| !liveness.is_live(other));
@@ -72,7 +79,9 @@ impl Referrers {
             Link::new(heap, other, &heap.source.edge(other, node), note)
         };
         let roots = heap.graph.roots().iter().filter(|root| root.node == node);
-        let roots = roots.map(|root| RootView::of(heap, root)).unique_by(|root| (root.name.clone(), root.detail.clone()));
+        let roots = roots
+            .map(|root| RootView::of(heap, root))
+            .unique_by(|root| (root.name.clone(), root.detail.clone()));
         Ok(Self {
             live: liveness.is_live(node),
             roots: roots.take(limit).collect(),

@@ -73,7 +73,12 @@ impl ObjectView {
             fields: viewer.fields(object),
             statics: viewer.statics(object),
             items: Items::of(&viewer, object, window),
-            ..Self::bare(HeapKind::Clr, object.address, object.type_name().to_owned(), object.size())
+            ..Self::bare(
+                HeapKind::Clr,
+                object.address,
+                object.type_name().to_owned(),
+                object.size(),
+            )
         }
     }
 
@@ -83,7 +88,12 @@ impl ObjectView {
         Self {
             value: crate::v8::contents(session, node).or_else(|| heap.source.node_name(node)),
             references: Some(Links::out_of(heap, node, window)),
-            ..Self::bare(kind, address, heap.type_name_of(node), heap.graph.size(node))
+            ..Self::bare(
+                kind,
+                address,
+                heap.type_name_of(node),
+                heap.graph.size(node),
+            )
         }
     }
 

@@ -17,18 +17,29 @@ pub(super) fn text(value: Object) -> Option<String> {
 }
 
 fn bytes(value: Object) -> Option<[u8; 16]> {
-    let first = value.fields().iter().map(|field| value.field_address(field)).min()?;
+    let first = value
+        .fields()
+        .iter()
+        .map(|field| value.field_address(field))
+        .min()?;
     value.runtime().reader().array(first)
 }
 
 fn duration(ticks: i64) -> SignedDuration {
-    SignedDuration::new(ticks / TICKS_PER_SECOND, (ticks % TICKS_PER_SECOND * 100) as i32)
+    SignedDuration::new(
+        ticks / TICKS_PER_SECOND,
+        (ticks % TICKS_PER_SECOND * 100) as i32,
+    )
 }
 
 /// The top two bits are the kind, of which 1 is UTC.
 fn date_time(data: i64) -> Option<String> {
     let time = datetime(1, 1, 1, 0, 0, 0, 0).checked_add(duration(data & (i64::MAX >> 1)));
-    Some(format!("{}{}", time.ok()?, if data >> 62 == 1 { "Z" } else { "" }))
+    Some(format!(
+        "{}{}",
+        time.ok()?,
+        if data >> 62 == 1 { "Z" } else { "" }
+    ))
 }
 
 fn guid(mut bytes: [u8; 16]) -> String {
@@ -51,5 +62,9 @@ fn decimal(bytes: [u8; 16]) -> Option<String> {
     if scale > 0 {
         text.insert(text.len() - scale, '.');
     }
-    Some(if bytes[3] < 0x80 { text } else { format!("-{text}") })
+    Some(if bytes[3] < 0x80 {
+        text
+    } else {
+        format!("-{text}")
+    })
 }

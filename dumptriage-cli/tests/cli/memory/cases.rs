@@ -8,7 +8,7 @@ use super::{Triage, says};
 const ENTRIES: &str = "Lab.Memory.Journal.Entries";
 
 fn triage(scenario: &str) -> Option<Triage> {
-    Some(Triage::of(&Lab::new(scenario).dump()?, &[]))
+    Some(Triage::of(&Lab::new(scenario).dump()?))
 }
 
 /// Asserts that `rule` alone fires, and gives its finding to `more`.
@@ -30,33 +30,70 @@ fn stays_clear(scenario: &str, rule: &str, measured: &str) {
 
 #[track_caller]
 fn holds(finding: &Value, holder: &str, items: u64, held_type: &str) {
-    let found = (&finding["holder"], &finding["numbers"]["items"], &finding["held_type"]);
-    assert_eq!(found, (&holder.into(), &items.into(), &held_type.into()), "{finding:#}");
+    let found = (
+        &finding["holder"],
+        &finding["numbers"]["items"],
+        &finding["held_type"],
+    );
+    assert_eq!(
+        found,
+        (&holder.into(), &items.into(), &held_type.into()),
+        "{finding:#}"
+    );
 }
 
 #[test]
 fn unbounded_collections_of_every_kind() {
     for shape in ["list", "set", "linked", "bag", "stack", "untyped"] {
-        fires(&format!("collection {shape}"), "unbounded-collection", |finding| holds(finding, ENTRIES, 20_000, "Lab.Memory.Entry"));
+        fires(
+            &format!("collection {shape}"),
+            "unbounded-collection",
+            |finding| holds(finding, ENTRIES, 20_000, "Lab.Memory.Entry"),
+        );
     }
-    fires("collection structs", "unbounded-collection", |finding| says(finding, "640,000 items in a List<Sample>"));
-    fires("collection pool", "unbounded-collection", |finding| says(finding, "Journal.Pool holds 20,000 Entry objects in an unbounded pool"));
+    fires("collection structs", "unbounded-collection", |finding| {
+        says(finding, "640,000 items in a List<Sample>")
+    });
+    fires("collection pool", "unbounded-collection", |finding| {
+        says(
+            finding,
+            "Journal.Pool holds 20,000 Entry objects in an unbounded pool",
+        )
+    });
 }
 
 #[test]
 fn collections_that_hold_little() {
-    stays_clear("collection list 9000", "unbounded-collection", "9,000 items");
+    stays_clear(
+        "collection list 9000",
+        "unbounded-collection",
+        "9,000 items",
+    );
     stays_clear("emptied-list", "unbounded-collection", "1 item ");
     if let Some(report) = triage("back-references") {
-        assert_eq!(report.only("memory-accumulation")["holder"], "Lab.Memory.Journal.Index");
+        assert_eq!(
+            report.only("memory-accumulation")["holder"],
+            "Lab.Memory.Journal.Index"
+        );
     }
 }
 
 #[test]
 fn caches() {
-    fires("singleton-cache", "static-cache-growth", |finding| holds(finding, "Lab.Memory.Journal.ByKey", 20_000, "Lab.Memory.Entry"));
-    fires("cache-of-lists", "static-cache-growth", |finding| assert_eq!(finding["holder"], ENTRIES));
-    fires("cache-of-lists 1", "unbounded-collection", |finding| holds(finding, ENTRIES, 20_000, "Lab.Memory.Entry"));
+    fires("singleton-cache", "static-cache-growth", |finding| {
+        holds(
+            finding,
+            "Lab.Memory.Journal.ByKey",
+            20_000,
+            "Lab.Memory.Entry",
+        )
+    });
+    fires("cache-of-lists", "static-cache-growth", |finding| {
+        assert_eq!(finding["holder"], ENTRIES)
+    });
+    fires("cache-of-lists 1", "unbounded-collection", |finding| {
+        holds(finding, ENTRIES, 20_000, "Lab.Memory.Entry")
+    });
     stays_clear("singleton-cache 5000", "static-cache-growth", "5,000 items");
 }
 
@@ -68,17 +105,35 @@ fn queues() {
             says(finding, "No thread is working with it");
         });
     }
-    fires("backlog consumed", "queue-backlog", |finding| says(finding, "HolderCases.Consume, inside Thread.Sleep"));
-    stays_clear("backlog bounded", "queue-backlog", "no queue without a bound");
+    fires("backlog consumed", "queue-backlog", |finding| {
+        says(finding, "HolderCases.Consume, inside Thread.Sleep")
+    });
+    stays_clear(
+        "backlog bounded",
+        "queue-backlog",
+        "no queue without a bound",
+    );
 }
 
 #[test]
 fn events() {
     let event = "Lab.Memory.Journal.Flushed";
-    fires("instance-event", "event-handler-leak", |finding| holds(finding, event, 2000, "Lab.Memory.Listener"));
-    fires("instance-event 200 100000", "event-handler-leak", |finding| holds(finding, event, 200, "Lab.Memory.Listener"));
-    fires("repeated-handler", "event-handler-leak", |finding| says(finding, "1,999 times over"));
-    stays_clear("subscribers-in-use", "event-handler-leak", "2,000 of them in use");
+    fires("instance-event", "event-handler-leak", |finding| {
+        holds(finding, event, 2000, "Lab.Memory.Listener")
+    });
+    fires(
+        "instance-event 200 100000",
+        "event-handler-leak",
+        |finding| holds(finding, event, 200, "Lab.Memory.Listener"),
+    );
+    fires("repeated-handler", "event-handler-leak", |finding| {
+        says(finding, "1,999 times over")
+    });
+    stays_clear(
+        "subscribers-in-use",
+        "event-handler-leak",
+        "2,000 of them in use",
+    );
     if let Some(report) = triage("two-events") {
         assert_eq!(report.outline(), ["event-handler-leak"]);
         says(&report.findings()[0], "Journal.Flushed");
@@ -89,15 +144,28 @@ fn events() {
 #[test]
 fn cancellation_registrations() {
     let rule = "cancellation-registration-leak";
-    fires("registrations callback", rule, |finding| holds(finding, "Lab.Memory.Journal.Shutdown", 12_000, "Lab.Memory.Listener"));
-    fires("registrations linked", rule, |finding| says(finding, "12,000 linked token sources"));
+    fires("registrations callback", rule, |finding| {
+        holds(
+            finding,
+            "Lab.Memory.Journal.Shutdown",
+            12_000,
+            "Lab.Memory.Listener",
+        )
+    });
+    fires("registrations linked", rule, |finding| {
+        says(finding, "12,000 linked token sources")
+    });
     stays_clear("registrations disposed", rule, "fires at 10,000");
 }
 
 #[test]
 fn timers() {
-    fires("timers periodic", "timer-leak", |finding| says(finding, "Listener.OnFlushed"));
-    fires("timers delay 12000", "timer-leak", |finding| says(finding, "12,000 Task.Delay"));
+    fires("timers periodic", "timer-leak", |finding| {
+        says(finding, "Listener.OnFlushed")
+    });
+    fires("timers delay 12000", "timer-leak", |finding| {
+        says(finding, "12,000 Task.Delay")
+    });
     stays_clear("timers awaited 12000", "timer-leak", "12,000 awaited");
     stays_clear("timers disposed", "timer-leak", "0 timers scheduled");
 }
@@ -105,10 +173,28 @@ fn timers() {
 #[test]
 fn piles_in_shapes_that_no_rule_names() {
     let rule = "memory-accumulation";
-    fires("pile chain", rule, |finding| holds(finding, "Lab.Memory.Journal.First", 20_000, "Lab.Memory.Link"));
-    fires("pile tree", rule, |finding| holds(finding, "Lab.Memory.Journal.Root", 20_000, "Lab.Memory.Branch"));
-    fires("pile huge", rule, |finding| holds(finding, ENTRIES, 4, "System.Byte[]"));
-    fires("pile handles", rule, |finding| holds(finding, "strong handle", 20_000, "Lab.Memory.Entry"));
+    fires("pile chain", rule, |finding| {
+        holds(
+            finding,
+            "Lab.Memory.Journal.First",
+            20_000,
+            "Lab.Memory.Link",
+        )
+    });
+    fires("pile tree", rule, |finding| {
+        holds(
+            finding,
+            "Lab.Memory.Journal.Root",
+            20_000,
+            "Lab.Memory.Branch",
+        )
+    });
+    fires("pile huge", rule, |finding| {
+        holds(finding, ENTRIES, 4, "System.Byte[]")
+    });
+    fires("pile handles", rule, |finding| {
+        holds(finding, "strong handle", 20_000, "Lab.Memory.Entry")
+    });
     fires("pile two-arrays", rule, |finding| {
         says(finding, "Journal.Entries");
         says(finding, "Journal.Index");
@@ -122,52 +208,93 @@ fn garbage_is_not_a_leak() {
 
 #[test]
 fn results_of_running_requests() {
-    for (shape, contents) in [("stream", "MemoryStream of 110.0 MB"), ("table", "DataTable of 110,000 rows"), ("list", "List<Entry> of 110,000 items")] {
+    for (shape, contents) in [
+        ("stream", "MemoryStream of 110.0 MB"),
+        ("table", "DataTable of 110,000 rows"),
+        ("list", "List<Entry> of 110,000 items"),
+    ] {
         fires(&format!("export {shape}"), "oversized-result", |finding| {
             says(finding, contents);
             says(finding, "HolderCases.RunExport");
         });
     }
-    fires("export awaiting", "oversized-result", |finding| says(finding, "`rows` of HolderCases.ExportAsync"));
+    fires("export awaiting", "oversized-result", |finding| {
+        says(finding, "`rows` of HolderCases.ExportAsync")
+    });
     stays_clear("export stream 12", "oversized-result", "12.0 MB");
 }
 
 #[test]
 fn distinct_strings_are_not_duplicates() {
-    let Some(report) = triage("distinct-strings") else { return };
+    let Some(report) = triage("distinct-strings") else {
+        return;
+    };
     let check = report.check("duplicate-strings");
     assert_eq!(check["outcome"], "clear");
-    assert!(check["reason"].as_str().unwrap().starts_with("copies of strings"));
+    assert!(
+        check["reason"]
+            .as_str()
+            .unwrap()
+            .starts_with("copies of strings")
+    );
 }
 
 #[test]
 fn pins() {
-    fires("pins lost", "pinned-handles", |finding| assert_eq!(finding["numbers"]["handles"], 1500));
+    fires("pins lost", "pinned-handles", |finding| {
+        assert_eq!(finding["numbers"]["handles"], 1500)
+    });
     stays_clear("pins freed", "pinned-handles", "0 pinned handles");
     if let Some(report) = triage("pins kept") {
-        assert_eq!(report.outline(), ["unbounded-collection", "unbounded-collection > pinned-handles"]);
+        assert_eq!(
+            report.outline(),
+            [
+                "unbounded-collection",
+                "unbounded-collection > pinned-handles"
+            ]
+        );
     }
 }
 
 #[test]
 fn holes() {
     if let Some(report) = triage("pins lost 1500 30000") {
-        assert_eq!(report.outline(), ["pinned-handles", "pinned-handles > heap-fragmentation"]);
+        assert_eq!(
+            report.outline(),
+            ["pinned-handles", "pinned-handles > heap-fragmentation"]
+        );
     }
     stays_clear("pins freed 1500 30000", "heap-fragmentation", "holes take");
-    stays_clear("large-gap", "loh-fragmentation", "100.0 MB of it in one gap");
+    stays_clear(
+        "large-gap",
+        "loh-fragmentation",
+        "100.0 MB of it in one gap",
+    );
 }
 
 #[test]
 fn overlapped_operations_before_and_after_net_8() {
-    for lab in [Lab::new("overlapped pending").runtime(7), Lab::new("overlapped pending")] {
+    for lab in [
+        Lab::new("overlapped pending").runtime(7),
+        Lab::new("overlapped pending"),
+    ] {
         let Some(dump) = lab.dump() else { continue };
-        let report = Triage::of(&dump, &[]);
-        assert_eq!(report.outline(), ["unbounded-collection", "unbounded-collection > async-pinned-overlapped"]);
+        let report = Triage::of(&dump);
+        assert_eq!(
+            report.outline(),
+            [
+                "unbounded-collection",
+                "unbounded-collection > async-pinned-overlapped"
+            ]
+        );
         assert_eq!(report.findings()[1]["held_type"], "Lab.Memory.Transfer");
         assert_eq!(report.findings()[1]["numbers"]["pinned_objects"], 1500);
     }
-    stays_clear("overlapped done", "async-pinned-overlapped", "0 overlapped operations");
+    stays_clear(
+        "overlapped done",
+        "async-pinned-overlapped",
+        "0 overlapped operations",
+    );
 }
 
 #[test]
@@ -177,13 +304,19 @@ fn a_little_native_memory() {
 
 #[test]
 fn threads() {
-    fires("client-threads", "thread-leak", |finding| says(finding, "220 threads of their own all run Client.Poll"));
+    fires("client-threads", "thread-leak", |finding| {
+        says(finding, "220 threads of their own all run Client.Poll")
+    });
     stays_clear("client-threads 50", "thread-leak", "50 are alike");
 }
 
 #[test]
 fn assemblies() {
-    fires("assemblies copies", "assembly-leak", |finding| says(finding, "Lab.dll is loaded 26 times"));
-    fires("assemblies serializers 510", "assembly-leak", |finding| says(finding, "XmlSerializer has generated 510"));
+    fires("assemblies copies", "assembly-leak", |finding| {
+        says(finding, "Lab.dll is loaded 26 times")
+    });
+    fires("assemblies serializers 510", "assembly-leak", |finding| {
+        says(finding, "XmlSerializer has generated 510")
+    });
     stays_clear("assemblies cached 510", "assembly-leak", "fires at 500");
 }

@@ -13,8 +13,8 @@ use test_support::dumptriage;
 struct Triage(Value);
 
 impl Triage {
-    fn of(dump: &Path, arguments: &[String]) -> Self {
-        Self(dumptriage!("triage", dump, "--json"; arguments).success().json())
+    fn of(dump: &Path) -> Self {
+        Self(dumptriage!("triage", dump, "--json").success().json())
     }
 
     fn findings(&self) -> &[Value] {
@@ -23,7 +23,10 @@ impl Triage {
 
     /// The rules of the warnings and critical findings, an effect as `cause > effect`.
     fn outline(&self) -> Vec<String> {
-        let problems = self.findings().iter().filter(|finding| finding["severity"] != "info");
+        let problems = self
+            .findings()
+            .iter()
+            .filter(|finding| finding["severity"] != "info");
         let line = |finding: &Value| {
             let rule = finding["rule"].as_str().unwrap();
             match finding["effect_of"].as_str() {
@@ -60,5 +63,8 @@ impl Triage {
 #[track_caller]
 fn says(finding: &Value, words: &str) {
     let text = [&finding["title"], &finding["evidence"], &finding["fix"]].map(Value::to_string);
-    assert!(text.iter().any(|text| text.contains(words)), "no `{words}` in {finding:#}");
+    assert!(
+        text.iter().any(|text| text.contains(words)),
+        "no `{words}` in {finding:#}"
+    );
 }

@@ -28,14 +28,28 @@ fn check(facts: &Facts, limits: &Thresholds) -> Outcome {
     let all = facts.get::<Assemblies>()?;
     let copies = all.most_copied.as_ref().map_or(0, |&(_, copies)| copies);
     let (draft, leaked) = match (&all.most_copied, &all.common_generated) {
-        (Some((name, _)), _) if limits.reached(COPIES, copies) => (Draft::warning(format!("{name} is loaded {} times", count(copies))).key(name), copies),
-        (_, Some((name, alike))) if limits.reached(GENERATED, all.generated) => (generated(all, name, *alike), all.generated),
+        (Some((name, _)), _) if limits.reached(COPIES, copies) => (
+            Draft::warning(format!("{name} is loaded {} times", count(copies))).key(name),
+            copies,
+        ),
+        (_, Some((name, alike))) if limits.reached(GENERATED, all.generated) => {
+            (generated(all, name, *alike), all.generated)
+        }
         _ => return clear(reason(all, copies, limits)),
     };
-    let contexts = (all.load_contexts > leaked / 2).then(|| format!("There are {}: something still refers to them, or they were never unloaded.", counted(all.load_contexts, "AssemblyLoadContext object")));
+    let contexts = (all.load_contexts > leaked / 2).then(|| {
+        format!(
+            "There are {}: something still refers to them, or they were never unloaded.",
+            counted(all.load_contexts, "AssemblyLoadContext object")
+        )
+    });
     fired(
         draft
-            .evidence(format!("The process has {} assemblies loaded, of which {} have no file.", count(all.loaded), count(all.generated)))
+            .evidence(format!(
+                "The process has {} assemblies loaded, of which {} have no file.",
+                count(all.loaded),
+                count(all.generated)
+            ))
             .evidence_lines(contexts)
             .number("assemblies", leaked)
             .weight(leaked * ASSEMBLY)
@@ -50,13 +64,24 @@ fn generated(all: &Assemblies, name: &str, alike: u64) -> Draft {
             .fix("Keep each XmlSerializer in a static field. Only the constructors (Type) and (Type, String) reuse their assembly; the others generate a new one on every call.")
             .key("XmlSerializer");
     }
-    Draft::warning(format!("{} assemblies were generated at run time", count(all.generated)))
-        .evidence(format!("Apart from digits, {} of them are named {name}.", count(alike)))
-        .key(if alike > all.generated / 2 { name } else { "" })
+    Draft::warning(format!(
+        "{} assemblies were generated at run time",
+        count(all.generated)
+    ))
+    .evidence(format!(
+        "Apart from digits, {} of them are named {name}.",
+        count(alike)
+    ))
+    .key(if alike > all.generated / 2 { name } else { "" })
 }
 
 fn reason(all: &Assemblies, copies: u64, limits: &Thresholds) -> String {
-    let harmless = (all.dynamic_methods > 0).then(|| format!(". The {} are dynamic methods, whose weak handles root and pin nothing", counted(all.dynamic_methods, "DynamicResolver object")));
+    let harmless = (all.dynamic_methods > 0).then(|| {
+        format!(
+            ". The {} are dynamic methods, whose weak handles root and pin nothing",
+            counted(all.dynamic_methods, "DynamicResolver object")
+        )
+    });
     format!(
         "generated assemblies: {}, most copies of one: {}; fires at {} or {}{}",
         count(all.generated),

@@ -4,8 +4,13 @@ use crate::holders::IoPins;
 use crate::rules::{Class, Draft, Facts, Outcome, Rule, Threshold, Thresholds, clear, fired};
 use crate::units::{count, counted};
 
-const HANDLES: Threshold = Threshold::count("handles", 1000, "Overlapped operations that hold a handle");
-const PER_CONNECTION: Threshold = Threshold::count("per_connection", 2, "How many of them each socket or pipe may have");
+const HANDLES: Threshold =
+    Threshold::count("handles", 1000, "Overlapped operations that hold a handle");
+const PER_CONNECTION: Threshold = Threshold::count(
+    "per_connection",
+    2,
+    "How many of them each socket or pipe may have",
+);
 
 pub(super) const RULE: Rule = Rule {
     id: "async-pinned-overlapped",
@@ -27,32 +32,68 @@ pub(super) const RULE: Rule = Rule {
 fn check(facts: &Facts, limits: &Thresholds) -> Outcome {
     let pins = facts.get::<IoPins>()?;
     let group = &pins.group;
-    let connections = pins.connections.map(|number| format!(", while the live sockets and pipes number {}", count(number))).unwrap_or_default();
+    let connections = pins
+        .connections
+        .map(|number| {
+            format!(
+                ", while the live sockets and pipes number {}",
+                count(number)
+            )
+        })
+        .unwrap_or_default();
     if !is_leak(pins, limits) {
         if pins.connections.is_none() && limits.reached(HANDLES, group.handles) {
             let why = "without type names, I/O operations cannot be weighed against connections";
-            return Err(Unavailable::missing(why, "Pass the runtime's folder with --binaries."));
+            return Err(Unavailable::missing(
+                why,
+                "Pass the runtime's folder with --binaries.",
+            ));
         }
         let operations = counted(group.handles, "overlapped operation");
-        return clear(format!("{operations}{connections}; fires at {}, and more than {} for each", limits.show(HANDLES), limits.show(PER_CONNECTION)));
+        return clear(format!(
+            "{operations}{connections}; fires at {}, and more than {} for each",
+            limits.show(HANDLES),
+            limits.show(PER_CONNECTION)
+        ));
     }
-    let handles = if pins.are_async_pinned { "async-pinned OverlappedData handles" } else { "Overlapped handles" };
-    let title = format!("{} {handles} pin I/O buffers in place", count(group.handles));
-    let idle = (pins.idle > 0).then(|| format!(" {} have no I/O in flight.", count(pins.idle))).unwrap_or_default();
+    let handles = if pins.are_async_pinned {
+        "async-pinned OverlappedData handles"
+    } else {
+        "Overlapped handles"
+    };
+    let title = format!(
+        "{} {handles} pin I/O buffers in place",
+        count(group.handles)
+    );
+    let idle = (pins.idle > 0)
+        .then(|| format!(" {} have no I/O in flight.", count(pins.idle)))
+        .unwrap_or_default();
     let mut draft = Draft::warning(title)
-        .evidence(format!("They belong to {}{}.{idle}", tally(&group.types), connections))
+        .evidence(format!(
+            "They belong to {}{}.{idle}",
+            tally(&group.types),
+            connections
+        ))
         .number("idle", pins.idle);
     draft = pinning(draft, group);
     if let Some(((name, _), &example)) = group.types.first().zip(group.subjects.first()) {
-        draft = draft.held_type(name).address(example).next(&["gcroot", "--type", name]);
+        draft = draft
+            .held_type(name)
+            .address(example)
+            .next(&["gcroot", "--type", name]);
     }
     fired(draft)
 }
 
 pub(super) fn is_leak(pins: &IoPins, limits: &Thresholds) -> bool {
     let handles = pins.group.handles;
-    let outnumber = pins.connections.is_some_and(|connections| handles > connections.saturating_mul(limits.get(PER_CONNECTION)));
+    let outnumber = pins.connections.is_some_and(|connections| {
+        handles > connections.saturating_mul(limits.get(PER_CONNECTION))
+    });
     // A connection keeps its own idle operation for the next send.
-    let are_spare = pins.idle > handles / 2 && pins.connections.is_none_or(|connections| pins.idle > connections);
+    let are_spare = pins.idle > handles / 2
+        && pins
+            .connections
+            .is_none_or(|connections| pins.idle > connections);
     limits.reached(HANDLES, handles) && (outnumber || are_spare)
 }

@@ -5,8 +5,16 @@ use crate::holders::{Containers, Holding, short_field, short_type};
 use crate::rules::{Class, Draft, Facts, Outcome, Rule, Threshold, Thresholds};
 use crate::units::{MB, counted};
 
-const MANY: Threshold = Threshold::count("registrations", 10_000, "Callbacks on one token source, however small");
-const FEW: Threshold = Threshold::count("large_registrations", 1000, "Callbacks on one token source, if they hold much");
+const MANY: Threshold = Threshold::count(
+    "registrations",
+    10_000,
+    "Callbacks on one token source, however small",
+);
+const FEW: Threshold = Threshold::count(
+    "large_registrations",
+    1000,
+    "Callbacks on one token source, if they hold much",
+);
 const BYTES: Threshold = Threshold::bytes("bytes", 4 * MB, "What those must hold");
 const SHARE: Threshold = Threshold::percent("share", 10, "And their share of the live bytes");
 
@@ -28,9 +36,12 @@ pub(super) const RULE: Rule = Rule {
 
 fn check(facts: &Facts, limits: &Thresholds) -> Outcome {
     let containers = facts.get::<Containers>()?;
-    let sources = containers.of_kinds(&[Kind::Registrations]).map(|source| &source.holding);
+    let sources = containers
+        .of_kinds(&[Kind::Registrations])
+        .map(|source| &source.holding);
     let is_leak = |holding: &&Holding| {
-        let is_large = limits.reached(BYTES, holding.bytes) && limits.share_reached(SHARE, holding.bytes, holding.live_bytes);
+        let is_large = limits.reached(BYTES, holding.bytes)
+            && limits.share_reached(SHARE, holding.bytes, holding.live_bytes);
         limits.reached(MANY, holding.items) || is_large && limits.reached(FEW, holding.items)
     };
     let findings = distinct(sources.clone().filter(is_leak), |holding| holding).map(finding);
@@ -45,7 +56,13 @@ fn check(facts: &Facts, limits: &Thresholds) -> Outcome {
 }
 
 fn finding(holding: &Holding) -> Draft {
-    let title = |what| format!("The cancellation token of {} has {} that were never disposed of", short_field(&holding.place.holder), counted(holding.items, what));
+    let title = |what| {
+        format!(
+            "The cancellation token of {} has {} that were never disposed of",
+            short_field(&holding.place.holder),
+            counted(holding.items, what)
+        )
+    };
     match &holding.item_type {
         Some(name) if name.starts_with("System.Threading.CancellationTokenSource") => held(holding, title("linked token source"), None)
             .fix("Dispose of each source that CreateLinkedTokenSource returns, with `using`, when the operation ends."),

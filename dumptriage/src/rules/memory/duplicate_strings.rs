@@ -1,6 +1,8 @@
 use super::findings::severity;
 use crate::holders::{CopiedField, DuplicateStrings, LiveStrings, short_field};
-use crate::rules::{Class, Draft, Facts, Outcome, Rule, Subject, Threshold, Thresholds, clear, fired};
+use crate::rules::{
+    Class, Draft, Facts, Outcome, Rule, Subject, Threshold, Thresholds, clear, fired,
+};
 use crate::units::{MB, count, counted, percent, size};
 
 const BYTES: Threshold = Threshold::bytes("bytes", 16 * MB, "What the copies waste");
@@ -24,10 +26,16 @@ pub(super) const RULE: Rule = Rule {
 
 fn check(facts: &Facts, limits: &Thresholds) -> Outcome {
     let all = facts.get::<LiveStrings>()?;
-    let is_much = |bytes| limits.reached(BYTES, bytes) && limits.share_reached(SHARE, bytes, all.live_bytes);
+    let is_much =
+        |bytes| limits.reached(BYTES, bytes) && limits.share_reached(SHARE, bytes, all.live_bytes);
     let clear = |what: &str, bytes| {
         let share = percent(bytes, all.live_bytes);
-        clear(format!("{what} take {} ({share} of live bytes); fires when copies waste {} and {}", size(bytes), limits.show(BYTES), limits.show(SHARE)))
+        clear(format!(
+            "{what} take {} ({share} of live bytes); fires when copies waste {} and {}",
+            size(bytes),
+            limits.show(BYTES),
+            limits.show(SHARE)
+        ))
     };
     if !is_much(all.bytes) {
         return clear("all live strings together", all.bytes);
@@ -37,10 +45,20 @@ fn check(facts: &Facts, limits: &Thresholds) -> Outcome {
         return clear("copies of strings", found.wasted_bytes);
     }
     let main = found.fields.first();
-    let place = main.map(|field| format!(", most of all in {}", short_field(&field.holder))).unwrap_or_default();
-    let title = format!("{} copies of equal strings waste {}{place}", count(found.copies), size(found.wasted_bytes));
+    let place = main
+        .map(|field| format!(", most of all in {}", short_field(&field.holder)))
+        .unwrap_or_default();
+    let title = format!(
+        "{} copies of equal strings waste {}{place}",
+        count(found.copies),
+        size(found.wasted_bytes)
+    );
     let mut draft = Draft::new(severity(found.wasted_bytes), title)
-        .evidence(format!("That is {} of the {} that is live.", percent(found.wasted_bytes, all.live_bytes), size(all.live_bytes)))
+        .evidence(format!(
+            "That is {} of the {} that is live.",
+            percent(found.wasted_bytes, all.live_bytes),
+            size(all.live_bytes)
+        ))
         .evidence_lines(found.fields.iter().map(field_line))
         .number("copies", found.copies)
         .number("wasted_bytes", found.wasted_bytes)
@@ -51,7 +69,11 @@ fn check(facts: &Facts, limits: &Thresholds) -> Outcome {
     if let Some(field) = main {
         draft = draft.holder(&field.holder);
         for value in field.values.iter().take(5) {
-            draft = draft.address(value.address).evidence(format!("{} of {}", count(value.copies), facts.quote(&value.text)));
+            draft = draft.address(value.address).evidence(format!(
+                "{} of {}",
+                count(value.copies),
+                facts.quote(&value.text)
+            ));
         }
     }
     fired(draft)

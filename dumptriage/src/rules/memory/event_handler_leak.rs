@@ -3,8 +3,13 @@ use crate::holders::{Containers, Event, Events, short_field, short_type};
 use crate::rules::{Class, Draft, Facts, Outcome, Rule, Threshold, Thresholds};
 use crate::units::{MB, count, counted};
 
-const MANY: Threshold = Threshold::count("subscribers", 1000, "Handlers on one event, however small");
-const FEW: Threshold = Threshold::count("large_subscribers", 100, "Handlers on one event, if they hold much");
+const MANY: Threshold =
+    Threshold::count("subscribers", 1000, "Handlers on one event, however small");
+const FEW: Threshold = Threshold::count(
+    "large_subscribers",
+    100,
+    "Handlers on one event, if they hold much",
+);
 const BYTES: Threshold = Threshold::bytes("bytes", 4 * MB, "What those must hold");
 const SHARE: Threshold = Threshold::percent("share", 10, "And their share of the live bytes");
 
@@ -28,11 +33,24 @@ fn check(facts: &Facts, limits: &Thresholds) -> Outcome {
     let Events(events) = facts.get()?;
     let is_leak = |event: &&Event| {
         let holding = &event.holding;
-        let is_large = limits.reached(FEW, holding.items) && limits.reached(BYTES, holding.bytes) && limits.share_reached(SHARE, holding.bytes, holding.live_bytes);
-        (is_large || limits.reached(MANY, holding.items)) && event.abandoned + event.repeated > holding.items / 2
+        let is_large = limits.reached(FEW, holding.items)
+            && limits.reached(BYTES, holding.bytes)
+            && limits.share_reached(SHARE, holding.bytes, holding.live_bytes);
+        (is_large || limits.reached(MANY, holding.items))
+            && event.abandoned + event.repeated > holding.items / 2
     };
     let findings = distinct(events.iter().filter(is_leak), |event| &event.holding).map(finding);
-    let in_use = events.first().map(|event| format!(", {} of them in use elsewhere", count(event.holding.items.saturating_sub(event.abandoned + event.repeated))));
+    let in_use = events.first().map(|event| {
+        format!(
+            ", {} of them in use elsewhere",
+            count(
+                event
+                    .holding
+                    .items
+                    .saturating_sub(event.abandoned + event.repeated)
+            )
+        )
+    });
     let reason = format!(
         "{}{}; fires at {} handlers, or {} holding {}",
         largest("event", events.first().map(|event| &event.holding)),
@@ -47,15 +65,38 @@ fn check(facts: &Facts, limits: &Thresholds) -> Outcome {
 fn finding(event: &Event) -> Draft {
     let holding = &event.holding;
     let name = short_field(&holding.place.holder);
-    let handler = event.handler.as_ref().map(|method| format!(", mostly {}", short_field(method))).unwrap_or_default();
+    let handler = event
+        .handler
+        .as_ref()
+        .map(|method| format!(", mostly {}", short_field(method)))
+        .unwrap_or_default();
     let handlers = format!("It has {}{handler}", counted(holding.items, "handler"));
     let draft = if event.abandoned >= event.repeated {
-        let subscriber = holding.item_type.as_ref().map_or("subscriber".to_owned(), |name| format!("{} object", short_type(name)));
-        let title = format!("The event {name} keeps {} alive", counted(event.abandoned, &subscriber));
-        held(holding, title, [format!("{handlers}; nothing else needs {} of their objects.", count(event.abandoned))])
+        let subscriber = holding
+            .item_type
+            .as_ref()
+            .map_or("subscriber".to_owned(), |name| {
+                format!("{} object", short_type(name))
+            });
+        let title = format!(
+            "The event {name} keeps {} alive",
+            counted(event.abandoned, &subscriber)
+        );
+        held(
+            holding,
+            title,
+            [format!(
+                "{handlers}; nothing else needs {} of their objects.",
+                count(event.abandoned)
+            )],
+        )
     } else {
-        let title = format!("The same handlers were added to the event {name} {} times over", count(event.repeated));
-        held(holding, title, [format!("{handlers}.")]).fix("Subscribe once, not on every request or call, or pair each += with a -=.")
+        let title = format!(
+            "The same handlers were added to the event {name} {} times over",
+            count(event.repeated)
+        );
+        held(holding, title, [format!("{handlers}.")])
+            .fix("Subscribe once, not on every request or call, or pair each += with a -=.")
     };
     draft.number("abandoned", event.abandoned)
 }

@@ -13,11 +13,19 @@ const MANY_OWNED: usize = 100;
 const PINS_IN_SEGMENT: u64 = 5;
 
 pub(super) fn severity(bytes: u64) -> Severity {
-    if bytes >= GB { Severity::Critical } else { Severity::Warning }
+    if bytes >= GB {
+        Severity::Critical
+    } else {
+        Severity::Warning
+    }
 }
 
 /// A finding about `holding`. `lead` is the rule's own evidence, which comes first.
-pub(super) fn held(holding: &Holding, title: String, lead: impl IntoIterator<Item = String>) -> Draft {
+pub(super) fn held(
+    holding: &Holding,
+    title: String,
+    lead: impl IntoIterator<Item = String>,
+) -> Draft {
     let (place, address) = (&holding.place, Address(holding.address).to_string());
     let mut draft = Draft::new(severity(holding.bytes), title)
         .confidence(if place.possible { Confidence::Medium } else { Confidence::High })
@@ -41,7 +49,9 @@ pub(super) fn held(holding: &Holding, title: String, lead: impl IntoIterator<Ite
     // Piles in common make two findings one. An owner of timers or pins is their cause instead.
     if holding.owned.len() >= MANY_OWNED || holding.piles.is_empty() {
         let owned = holding.owned.iter().copied().map(Subject::Object);
-        draft.about([Subject::Object(holding.address)]).explains(owned.chain(accounted_for(holding)))
+        draft
+            .about([Subject::Object(holding.address)])
+            .explains(owned.chain(accounted_for(holding)))
     } else {
         draft.about(piles(holding)).explains(whole_heap(holding))
     }
@@ -71,7 +81,12 @@ pub(super) fn share_line(holding: &Holding) -> String {
 
 fn also_line(holding: &Holding) -> Option<String> {
     let mut others = holding.also_held_by.iter().map(|other| short_field(other));
-    (others.len() > 0).then(|| format!("The same objects are also held by {}: all must let go.", others.join(" and ")))
+    (others.len() > 0).then(|| {
+        format!(
+            "The same objects are also held by {}: all must let go.",
+            others.join(" and ")
+        )
+    })
 }
 
 /// `20,000 Order objects`, or `20,000 items` where they are plain values.
@@ -83,7 +98,10 @@ pub(super) fn items(holding: &Holding) -> String {
 }
 
 /// Keeps the first of the holdings that account for the same piles.
-pub(super) fn distinct<T>(candidates: impl Iterator<Item = T>, holding: impl Fn(&T) -> &Holding) -> impl Iterator<Item = T> {
+pub(super) fn distinct<T>(
+    candidates: impl Iterator<Item = T>,
+    holding: impl Fn(&T) -> &Holding,
+) -> impl Iterator<Item = T> {
     let mut reported = Vec::new();
     candidates.filter(move |candidate| {
         let piles = &holding(candidate).piles;
@@ -107,11 +125,18 @@ pub(super) fn largest(what: &str, holding: Option<&Holding>) -> String {
 }
 
 /// As [`fired_or_clear`], but a collection that could not be read is never taken as empty.
-pub(super) fn unless_unread(containers: &Containers, findings: impl Iterator<Item = Draft>, reason: String) -> Outcome {
+pub(super) fn unless_unread(
+    containers: &Containers,
+    findings: impl Iterator<Item = Draft>,
+    reason: String,
+) -> Outcome {
     let findings = findings.collect_vec();
     match containers.unread.first() {
         Some(name) if findings.is_empty() => Err(Unavailable::missing(
-            format!("the fields of a {} could not be read; among the rest, {reason}", short_type(name)),
+            format!(
+                "the fields of a {} could not be read; among the rest, {reason}",
+                short_type(name)
+            ),
             "If the dump lacks names, pass the runtime's folder with --binaries.",
         )),
         _ => fired_or_clear(findings, reason),
@@ -120,12 +145,19 @@ pub(super) fn unless_unread(containers: &Containers, findings: impl Iterator<Ite
 
 /// `2,000 Byte[], 12 String`.
 pub(super) fn tally(types: &[(String, u64)]) -> String {
-    types.iter().take(3).map(|(name, number)| format!("{} {}", count(*number), short_type(name))).join(", ")
+    types
+        .iter()
+        .take(3)
+        .map(|(name, number)| format!("{} {}", count(*number), short_type(name)))
+        .join(", ")
 }
 
 /// Adds where the pins lie, and what follows from them.
 pub(super) fn pinning(draft: Draft, group: &PinGroup) -> Draft {
-    let riddled = group.segments.iter().filter(|&(_, &pins)| pins >= PINS_IN_SEGMENT);
+    let riddled = group
+        .segments
+        .iter()
+        .filter(|&(_, &pins)| pins >= PINS_IN_SEGMENT);
     draft
         .evidence(format!(
             "The GC cannot move {} ({}), which lie in {} of its {}.",
@@ -134,11 +166,21 @@ pub(super) fn pinning(draft: Draft, group: &PinGroup) -> Draft {
             count(group.segments.len() as u64),
             counted(group.all_segments, "segment")
         ))
-        .evidence_lines(group.holding.iter().map(|holding| format!("One of them is kept alive by: {}", holding.place.route)))
+        .evidence_lines(
+            group
+                .holding
+                .iter()
+                .map(|holding| format!("One of them is kept alive by: {}", holding.place.route)),
+        )
         .number("handles", group.handles)
         .number("pinned_objects", group.pinned_objects)
         .number("pinned_bytes", group.pinned_bytes)
-        .weight(group.holding.as_ref().map_or(group.pinned_bytes, |holding| holding.bytes))
+        .weight(
+            group
+                .holding
+                .as_ref()
+                .map_or(group.pinned_bytes, |holding| holding.bytes),
+        )
         .about(group.subjects.iter().copied().map(Subject::Object))
         .explains(riddled.map(|(&start, _)| Subject::Segment(start)))
         .explains(group.holding.iter().flat_map(accounted_for))

@@ -2,13 +2,27 @@ use itertools::Itertools;
 
 use super::findings::severity;
 use crate::heap::{Fragmentation, SegmentUse};
-use crate::rules::{Class, Confidence, Draft, Facts, Outcome, Rule, Subject, Threshold, Thresholds, clear, fired};
+use crate::rules::{
+    Class, Confidence, Draft, Facts, Outcome, Rule, Subject, Threshold, Thresholds, clear, fired,
+};
 use crate::units::{Address, MB, count, counted, percent, size};
 
 const BYTES: Threshold = Threshold::bytes("bytes", 32 * MB, "Free space in holes");
-const GEN2_SHARE: Threshold = Threshold::percent("gen2_share", 40, "Its share of generation 2, with or without pins");
-const PINNED_SHARE: Threshold = Threshold::percent("pinned_share", 15, "Its share of the small object heap, if most of it is among pins");
-const PINS: Threshold = Threshold::count("pins", 10, "Pinned objects in a segment whose holes are among pins");
+const GEN2_SHARE: Threshold = Threshold::percent(
+    "gen2_share",
+    40,
+    "Its share of generation 2, with or without pins",
+);
+const PINNED_SHARE: Threshold = Threshold::percent(
+    "pinned_share",
+    15,
+    "Its share of the small object heap, if most of it is among pins",
+);
+const PINS: Threshold = Threshold::count(
+    "pins",
+    10,
+    "Pinned objects in a segment whose holes are among pins",
+);
 
 pub(super) const RULE: Rule = Rule {
     id: "heap-fragmentation",
@@ -29,13 +43,24 @@ pub(super) const RULE: Rule = Rule {
 
 fn check(facts: &Facts, limits: &Thresholds) -> Outcome {
     let heap = facts.get::<Fragmentation>()?;
-    let (all, gen2) = (Fragmentation::space(heap.small_object_heap()), heap.generation(2));
+    let (all, gen2) = (
+        Fragmentation::space(heap.small_object_heap()),
+        heap.generation(2),
+    );
     let free: u64 = heap.small_object_heap().map(holes).sum();
-    let pinned = heap.small_object_heap().filter(|segment| limits.reached(PINS, segment.pinned_objects) && holes(segment) > 0).collect_vec();
+    let pinned = heap
+        .small_object_heap()
+        .filter(|segment| limits.reached(PINS, segment.pinned_objects) && holes(segment) > 0)
+        .collect_vec();
     let among_pins: u64 = pinned.iter().copied().map(holes).sum();
-    let by_pins = limits.reached(BYTES, free) && limits.share_reached(PINNED_SHARE, free, all.bytes) && among_pins > free / 2;
-    let in_gen2 = limits.reached(BYTES, gen2.free_bytes) && limits.share_reached(GEN2_SHARE, gen2.free_bytes, gen2.bytes);
-    let worst = heap.small_object_heap().max_by_key(|segment| holes(segment));
+    let by_pins = limits.reached(BYTES, free)
+        && limits.share_reached(PINNED_SHARE, free, all.bytes)
+        && among_pins > free / 2;
+    let in_gen2 = limits.reached(BYTES, gen2.free_bytes)
+        && limits.share_reached(GEN2_SHARE, gen2.free_bytes, gen2.bytes);
+    let worst = heap
+        .small_object_heap()
+        .max_by_key(|segment| holes(segment));
     let Some(worst) = worst.filter(|_| by_pins || in_gen2) else {
         return clear(format!(
             "holes take {} ({} of the small object heap, {} of generation 2); fires at {} and {} of generation 2, or {} among pins",
@@ -47,12 +72,28 @@ fn check(facts: &Facts, limits: &Thresholds) -> Outcome {
             limits.show(PINNED_SHARE)
         ));
     };
-    let title = format!("{} of the {} small object heap ({}) is holes{}", size(free), size(all.bytes), percent(free, all.bytes), if by_pins { " between pinned objects" } else { "" });
+    let title = format!(
+        "{} of the {} small object heap ({}) is holes{}",
+        size(free),
+        size(all.bytes),
+        percent(free, all.bytes),
+        if by_pins {
+            " between pinned objects"
+        } else {
+            ""
+        }
+    );
     let draft = Draft::new(severity(free), title);
     let draft = if by_pins {
         let pins = pinned.iter().map(|segment| segment.pinned_objects).sum();
         draft
-            .evidence(format!("{} of it is in {} with {}; {} lies directly beside a pin.", size(among_pins), counted(pinned.len() as u64, "segment"), counted(pins, "pinned object"), size(all.free_beside_pins)))
+            .evidence(format!(
+                "{} of it is in {} with {}; {} lies directly beside a pin.",
+                size(among_pins),
+                counted(pinned.len() as u64, "segment"),
+                counted(pins, "pinned object"),
+                size(all.free_beside_pins)
+            ))
             .about(pinned.iter().map(|segment| Subject::Segment(segment.start)))
     } else {
         draft
@@ -62,7 +103,13 @@ fn check(facts: &Facts, limits: &Thresholds) -> Outcome {
     };
     fired(
         draft
-            .evidence(format!("The worst segment, at {}, is {} free: {} in {} holes.", Address(worst.start), percent(holes(worst), worst.space().bytes), size(holes(worst)), count(worst.holes.count())))
+            .evidence(format!(
+                "The worst segment, at {}, is {} free: {} in {} holes.",
+                Address(worst.start),
+                percent(holes(worst), worst.space().bytes),
+                size(holes(worst)),
+                count(worst.holes.count())
+            ))
             .number("free_bytes", free)
             .number("heap_bytes", all.bytes)
             .number("free_beside_pins", all.free_beside_pins)
@@ -70,7 +117,12 @@ fn check(facts: &Facts, limits: &Thresholds) -> Outcome {
             .weight(free)
             .explains((free > all.bytes / 2).then_some(Subject::Heap))
             .next(&["frag"])
-            .next(&["dumpheap", "--stat", &Address(worst.start).to_string(), &Address(worst.end).to_string()]),
+            .next(&[
+                "dumpheap",
+                "--stat",
+                &Address(worst.start).to_string(),
+                &Address(worst.end).to_string(),
+            ]),
     )
 }
 

@@ -1,12 +1,18 @@
 use super::findings::{held, items, largest};
 use crate::graph::HeapKind;
 use crate::holders::{LargePile, LargePiles};
-use crate::rules::{Class, Confidence, Draft, Facts, Outcome, Rule, Severity, Threshold, Thresholds, fired_or_clear};
+use crate::rules::{
+    Class, Confidence, Draft, Facts, Outcome, Rule, Severity, Threshold, Thresholds, fired_or_clear,
+};
 use crate::units::{MB, size};
 
 const BYTES: Threshold = Threshold::bytes("bytes", 16 * MB, "What one holder keeps");
 const SHARE: Threshold = Threshold::percent("share", 30, "Its share of the live bytes");
-const LIBRARY_BYTES: Threshold = Threshold::bytes("library_bytes", 128 * MB, "In place of `bytes`, where neither the holder nor what it holds is the application's");
+const LIBRARY_BYTES: Threshold = Threshold::bytes(
+    "library_bytes",
+    128 * MB,
+    "In place of `bytes`, where neither the holder nor what it holds is the application's",
+);
 
 pub(super) const RULE: Rule = Rule {
     id: "memory-accumulation",
@@ -39,16 +45,31 @@ pub(super) const RULE: Rule = Rule {
 
 fn check(facts: &Facts, limits: &Thresholds) -> Outcome {
     let heap = facts.get::<LargePiles>()?;
-    let unexplained = heap.piles.iter().filter(|pile| !pile.is_bounded && !pile.holding.place.self_limiting && !pile.holding.place.awaits_finalizer);
+    let unexplained = heap.piles.iter().filter(|pile| {
+        !pile.is_bounded
+            && !pile.holding.place.self_limiting
+            && !pile.holding.place.awaits_finalizer
+    });
     let findings = unexplained.clone().filter_map(|pile| {
         let holding = &pile.holding;
-        let is_applications = holding.place.application || holding.has_application_items || pile.is_rooted_directly;
+        let is_applications =
+            holding.place.application || holding.has_application_items || pile.is_rooted_directly;
         if !limits.share_reached(SHARE, holding.bytes, holding.live_bytes) {
             None
-        } else if limits.reached(if is_applications { BYTES } else { LIBRARY_BYTES }, holding.bytes) {
+        } else if limits.reached(
+            if is_applications {
+                BYTES
+            } else {
+                LIBRARY_BYTES
+            },
+            holding.bytes,
+        ) {
             Some(finding(pile, heap))
         } else {
-            let remark = || Draft { severity: Severity::Info, ..finding(pile, heap) };
+            let remark = || Draft {
+                severity: Severity::Info,
+                ..finding(pile, heap)
+            };
             (heap.heap == HeapKind::V8 && holding.place.application).then(remark)
         }
     });
@@ -65,11 +86,23 @@ fn check(facts: &Facts, limits: &Thresholds) -> Outcome {
 
 fn finding(pile: &LargePile, heap: &LargePiles) -> Draft {
     let holding = &pile.holding;
-    let shape = if pile.is_linked { ", linked to each other" } else { "" };
-    let title = format!("{} holds {} in {}{shape}", holding.place.subject, size(holding.bytes), items(holding));
+    let shape = if pile.is_linked {
+        ", linked to each other"
+    } else {
+        ""
+    };
+    let title = format!(
+        "{} holds {} in {}{shape}",
+        holding.place.subject,
+        size(holding.bytes),
+        items(holding)
+    );
     let draft = held(holding, title, None)
         .confidence(Confidence::Medium)
-        .evidence(format!("No root reaches another {}, which is not counted.", size(heap.dead_bytes)))
+        .evidence(format!(
+            "No root reaches another {}, which is not counted.",
+            size(heap.dead_bytes)
+        ))
         .number("dead_bytes", heap.dead_bytes)
         .key(&holding.place.holder);
     // A root such as `strong handle` is the same for many problems.

@@ -3,11 +3,21 @@ use crate::address_map::{AddressMap, Usage};
 use crate::fact::Unavailable;
 use crate::holders::NativeUse;
 use crate::malloc::MallocSummary;
-use crate::rules::{Class, Confidence, Draft, Facts, Outcome, Rule, Threshold, Thresholds, clear, fired};
+use crate::rules::{
+    Class, Confidence, Draft, Facts, Outcome, Rule, Threshold, Thresholds, clear, fired,
+};
 use crate::units::{MB, counted, percent, size};
 
-const BYTES: Threshold = Threshold::bytes("bytes", 256 * MB, "Private memory outside the GC heap, stacks, images and loader heaps");
-const SHARE: Threshold = Threshold::percent("share", 50, "Its share of that, the GC heap and the loader heaps together");
+const BYTES: Threshold = Threshold::bytes(
+    "bytes",
+    256 * MB,
+    "Private memory outside the GC heap, stacks, images and loader heaps",
+);
+const SHARE: Threshold = Threshold::percent(
+    "share",
+    50,
+    "Its share of that, the GC heap and the loader heaps together",
+);
 /// Fewer wrappers than this are in every process.
 const MANY_WRAPPERS: u64 = 200;
 
@@ -36,11 +46,22 @@ fn check(facts: &Facts, limits: &Thresholds) -> Outcome {
         return Err(Unavailable::missing(why, "Take a dump with the heap."));
     }
     let gc_heap = map.committed(Usage::GcHeap);
-    let with_managed = |native: u64| native.saturating_add(gc_heap).saturating_add(map.committed(Usage::LoaderHeap));
-    let is_much = |native| limits.reached(BYTES, native) && limits.share_reached(SHARE, native, with_managed(native));
+    let with_managed = |native: u64| {
+        native
+            .saturating_add(gc_heap)
+            .saturating_add(map.committed(Usage::LoaderHeap))
+    };
+    let is_much = |native| {
+        limits.reached(BYTES, native) && limits.share_reached(SHARE, native, with_managed(native))
+    };
     let clear = |native| {
         let share = percent(native, with_managed(native));
-        clear(format!("at most {} is native memory ({share}); fires at {} and {}", size(native), limits.show(BYTES), limits.show(SHARE)))
+        clear(format!(
+            "at most {} is native memory ({share}); fires at {} and {}",
+            size(native),
+            limits.show(BYTES),
+            limits.show(SHARE)
+        ))
     };
     if !is_much(map.native_bytes()) {
         return clear(map.native_bytes());
@@ -49,17 +70,32 @@ fn check(facts: &Facts, limits: &Thresholds) -> Outcome {
     if !is_much(native.bytes) {
         return clear(native.bytes);
     }
-    let title = format!("{} of native memory lies outside the GC heap, which has only {}", size(native.bytes), size(gc_heap));
-    let wrappers = &native.wrappers[..native.wrappers.partition_point(|&(_, instances)| instances >= MANY_WRAPPERS)];
+    let title = format!(
+        "{} of native memory lies outside the GC heap, which has only {}",
+        size(native.bytes),
+        size(gc_heap)
+    );
+    let wrappers = &native.wrappers[..native
+        .wrappers
+        .partition_point(|&(_, instances)| instances >= MANY_WRAPPERS)];
     let mut draft = Draft::new(severity(native.bytes), title)
         .confidence(Confidence::Medium)
-        .evidence(format!("That is {} of the process's data. Stacks, images and mapped files are not counted.", percent(native.bytes, with_managed(native.bytes))))
+        .evidence(format!(
+            "That is {} of the process's data. Stacks, images and mapped files are not counted.",
+            percent(native.bytes, with_managed(native.bytes))
+        ))
         .number("native_bytes", native.bytes)
         .number("gc_heap_bytes", gc_heap)
         .weight(native.bytes)
         .next(&["address"]);
     if let Some((name, _)) = wrappers.first() {
-        draft = draft.evidence(format!("These objects may stand for it: {}.", tally(wrappers))).held_type(name).next(&["gcroot", "--type", name]);
+        draft = draft
+            .evidence(format!(
+                "These objects may stand for it: {}.",
+                tally(wrappers)
+            ))
+            .held_type(name)
+            .next(&["gcroot", "--type", name]);
     }
     fired(match facts.get::<MallocSummary>() {
         Ok(malloc) => with_malloc(draft, malloc, native.bytes),
@@ -68,9 +104,19 @@ fn check(facts: &Facts, limits: &Thresholds) -> Outcome {
 }
 
 fn with_malloc(draft: Draft, malloc: &MallocSummary, native: u64) -> Draft {
-    let common = malloc.sizes.first().filter(|common| common.amount.bytes > native / 4);
+    let common = malloc
+        .sizes
+        .first()
+        .filter(|common| common.amount.bytes > native / 4);
     let draft = draft
-        .evidence_lines(common.map(|common| format!("{} of it is {} of {} each, from malloc.", size(common.amount.bytes), counted(common.amount.blocks, "block"), size(common.size))))
+        .evidence_lines(common.map(|common| {
+            format!(
+                "{} of it is {} of {} each, from malloc.",
+                size(common.amount.bytes),
+                counted(common.amount.blocks, "block"),
+                size(common.size)
+            )
+        }))
         .evidence(format!("{}.", malloc.sentence()))
         .next(&["leaks"]);
     if malloc.free.bytes > native / 2 {

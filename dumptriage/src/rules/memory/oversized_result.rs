@@ -24,11 +24,15 @@ pub(super) const RULE: Rule = Rule {
 fn check(facts: &Facts, limits: &Thresholds) -> Outcome {
     let LocalResults(results) = facts.get()?;
     let is_large = |LocalResult { holding, .. }: &&LocalResult| {
-        limits.reached(BYTES, holding.bytes) && limits.share_reached(SHARE, holding.bytes, holding.live_bytes)
+        limits.reached(BYTES, holding.bytes)
+            && limits.share_reached(SHARE, holding.bytes, holding.live_bytes)
     };
     let reason = format!(
         "{}; fires at {} and {}",
-        largest("local variable", results.first().map(|result| &result.holding)),
+        largest(
+            "local variable",
+            results.first().map(|result| &result.holding)
+        ),
         limits.show(BYTES),
         limits.show(SHARE)
     );
@@ -36,7 +40,14 @@ fn check(facts: &Facts, limits: &Thresholds) -> Outcome {
 }
 
 fn finding(LocalResult { holding, contents }: &LocalResult) -> Draft {
-    let contents = contents.as_ref().map_or_else(|| items(holding), |(name, amount)| format!("a {} of {amount}", short_type(name)));
-    let title = format!("{} holds {} for one running operation: {contents}", holding.place.subject, size(holding.bytes));
+    let contents = contents.as_ref().map_or_else(
+        || items(holding),
+        |(name, amount)| format!("a {} of {amount}", short_type(name)),
+    );
+    let title = format!(
+        "{} holds {} for one running operation: {contents}",
+        holding.place.subject,
+        size(holding.bytes)
+    );
     held(holding, title, None).next(&["clrstack"])
 }

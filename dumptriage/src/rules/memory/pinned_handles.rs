@@ -3,9 +3,18 @@ use crate::holders::{OtherPins, PinGroup, short_field};
 use crate::rules::{Class, Draft, Facts, Outcome, Rule, Threshold, Thresholds, clear, fired};
 use crate::units::{count, counted};
 
-const HANDLES: Threshold = Threshold::count("handles", 1000, "Pinned handles on the small object heap");
-const SPREAD: Threshold = Threshold::count("spread_handles", 100, "Pinned handles, if they are spread over half of its segments");
-const SEGMENTS: Threshold = Threshold::count("segments", 16, "The least number of segments that those must be in");
+const HANDLES: Threshold =
+    Threshold::count("handles", 1000, "Pinned handles on the small object heap");
+const SPREAD: Threshold = Threshold::count(
+    "spread_handles",
+    100,
+    "Pinned handles, if they are spread over half of its segments",
+);
+const SEGMENTS: Threshold = Threshold::count(
+    "segments",
+    16,
+    "The least number of segments that those must be in",
+);
 
 pub(super) const RULE: Rule = Rule {
     id: "pinned-handles",
@@ -35,13 +44,21 @@ fn check(facts: &Facts, limits: &Thresholds) -> Outcome {
             limits.show(SPREAD)
         ));
     }
-    let title = format!("{} pinned handles hold {} in place", count(group.handles), tally(&group.types[..group.types.len().min(1)]));
+    let title = format!(
+        "{} pinned handles hold {} in place",
+        count(group.handles),
+        tally(&group.types[..group.types.len().min(1)])
+    );
     let mut draft = pinning(Draft::warning(title), group);
     if let Some(holding) = &group.holding {
         draft = draft.address(holding.address);
         draft = match holding.place.application {
-            true => draft.holder(&holding.place.holder).evidence(format!("Look for the pinning where {} is set.", short_field(&holding.place.holder))),
-            false if holding.place.holder == "pinned handle" => draft.evidence("No static field leads to it: look for a GCHandle.Alloc without a Free."),
+            true => draft.holder(&holding.place.holder).evidence(format!(
+                "Look for the pinning where {} is set.",
+                short_field(&holding.place.holder)
+            )),
+            false if holding.place.holder == "pinned handle" => draft
+                .evidence("No static field leads to it: look for a GCHandle.Alloc without a Free."),
             false => draft,
         };
     }

@@ -29,17 +29,26 @@ pub(super) const RULE: Rule = Rule {
 
 fn check(facts: &Facts, limits: &Thresholds) -> Outcome {
     let containers = facts.get::<Containers>()?;
-    let caches = containers.of_kinds(&[Kind::Dictionary, Kind::Cache]).filter(|cache| {
-        let place = &cache.holding.place;
-        cache.bound.is_none() && !place.self_limiting && (cache.kind == Kind::Cache || !place.local)
-    });
+    let caches = containers
+        .of_kinds(&[Kind::Dictionary, Kind::Cache])
+        .filter(|cache| {
+            let place = &cache.holding.place;
+            cache.bound.is_none()
+                && !place.self_limiting
+                && (cache.kind == Kind::Cache || !place.local)
+        });
     let is_large = |Container { holding, .. }: &&Container| {
-        limits.reached(ENTRIES, holding.items) && limits.reached(BYTES, holding.bytes) && limits.share_reached(SHARE, holding.bytes, holding.live_bytes)
+        limits.reached(ENTRIES, holding.items)
+            && limits.reached(BYTES, holding.bytes)
+            && limits.share_reached(SHARE, holding.bytes, holding.live_bytes)
     };
     let findings = distinct(caches.clone().filter(is_large), |cache| &cache.holding).map(finding);
     let reason = format!(
         "{}; fires at {} and {}",
-        largest("cache without a limit", caches.clone().next().map(|cache| &cache.holding)),
+        largest(
+            "cache without a limit",
+            caches.clone().next().map(|cache| &cache.holding)
+        ),
         limits.show(BYTES),
         limits.show(SHARE)
     );
@@ -48,13 +57,23 @@ fn check(facts: &Facts, limits: &Thresholds) -> Outcome {
 
 fn finding(cache: &Container) -> Draft {
     let holding = &cache.holding;
-    let several = (cache.instances > 1).then(|| format!("It is made of {}; this is the largest.", counted(cache.instances, "part")));
+    let several = (cache.instances > 1).then(|| {
+        format!(
+            "It is made of {}; this is the largest.",
+            counted(cache.instances, "part")
+        )
+    });
     if cache.kind == Kind::Cache {
         let title = format!("A MemoryCache with no size limit holds {}", items(holding));
         return held(holding, title, several).fix(
             "Set a limit in the cache's options (SizeLimit), and give each entry a size and an expiry. Look for keys that never repeat, such as ids or times.",
         );
     }
-    let title = format!("{} keeps {} in a long-lived {}", holding.place.subject, items(holding), short_type(&holding.type_name));
+    let title = format!(
+        "{} keeps {} in a long-lived {}",
+        holding.place.subject,
+        items(holding),
+        short_type(&holding.type_name)
+    );
     held(holding, title, several)
 }

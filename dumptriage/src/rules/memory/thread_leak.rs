@@ -1,9 +1,12 @@
 use crate::holders::{ThreadGroups, short_field};
-use crate::rules::{Class, Draft, Facts, Outcome, Rule, Subject, Threshold, Thresholds, clear, fired};
+use crate::rules::{
+    Class, Draft, Facts, Outcome, Rule, Subject, Threshold, Thresholds, clear, fired,
+};
 use crate::units::{MB, count};
 
 const THREADS: Threshold = Threshold::count("threads", 200, "Live threads outside the thread pool");
-const SHARE: Threshold = Threshold::percent("share", 50, "The share of them that run the same method");
+const SHARE: Threshold =
+    Threshold::percent("share", 50, "The share of them that run the same method");
 /// For ranking only: the usual size of a thread's stack.
 const STACK: u64 = MB;
 
@@ -24,13 +27,31 @@ pub(super) const RULE: Rule = Rule {
 
 fn check(facts: &Facts, limits: &Thresholds) -> Outcome {
     let all = facts.get::<ThreadGroups>()?;
-    let alike = all.groups.first().map_or(0, |group| group.os_ids.len() as u64);
-    let is_leak = limits.reached(THREADS, all.threads) && limits.share_reached(SHARE, alike, all.threads);
+    let alike = all
+        .groups
+        .first()
+        .map_or(0, |group| group.os_ids.len() as u64);
+    let is_leak =
+        limits.reached(THREADS, all.threads) && limits.share_reached(SHARE, alike, all.threads);
     let Some(group) = all.groups.first().filter(|_| is_leak) else {
-        return clear(format!("threads outside the pool: {}, of which {} are alike; fires at {} with {} alike", count(all.threads), count(alike), limits.show(THREADS), limits.show(SHARE)));
+        return clear(format!(
+            "threads outside the pool: {}, of which {} are alike; fires at {} with {} alike",
+            count(all.threads),
+            count(alike),
+            limits.show(THREADS),
+            limits.show(SHARE)
+        ));
     };
-    let what = group.entry.as_ref().map_or("are alike".to_owned(), |entry| format!("all run {}", short_field(entry)));
-    let name = group.name.as_ref().map(|name| format!("Apart from digits, most are named {}.", facts.message(name)));
+    let what = group
+        .entry
+        .as_ref()
+        .map_or("are alike".to_owned(), |entry| {
+            format!("all run {}", short_field(entry))
+        });
+    let name = group
+        .name
+        .as_ref()
+        .map(|name| format!("Apart from digits, most are named {}.", facts.message(name)));
     fired(
         Draft::warning(format!("{} threads of their own {what}", count(alike)))
             .evidence(format!("The process has {} live threads outside the thread pool; one of these is thread {}.", count(all.threads), group.os_ids[0]))

@@ -1,10 +1,14 @@
 use super::findings::{accounted_for, severity, share_line};
 use crate::holders::{TimerGroup, TimerSource, Timers, short_field, short_type};
-use crate::rules::{Class, Draft, Facts, Outcome, Rule, Subject, Threshold, Thresholds, fired_or_clear};
+use crate::rules::{
+    Class, Draft, Facts, Outcome, Rule, Subject, Threshold, Thresholds, fired_or_clear,
+};
 use crate::units::{Address, count, counted};
 
-const PERIODIC: Threshold = Threshold::count("periodic", 1000, "Repeating timers with one callback");
-const ONE_SHOT: Threshold = Threshold::count("one_shot", 10_000, "One-shot timers with one callback");
+const PERIODIC: Threshold =
+    Threshold::count("periodic", 1000, "Repeating timers with one callback");
+const ONE_SHOT: Threshold =
+    Threshold::count("one_shot", 10_000, "One-shot timers with one callback");
 
 pub(super) const RULE: Rule = Rule {
     id: "timer-leak",
@@ -33,16 +37,36 @@ fn check(facts: &Facts, limits: &Thresholds) -> Outcome {
         limits.show(PERIODIC),
         limits.show(ONE_SHOT)
     );
-    fired_or_clear(timers.groups.iter().filter(|group| is_leak(group, limits)).map(finding), reason)
+    fired_or_clear(
+        timers
+            .groups
+            .iter()
+            .filter(|group| is_leak(group, limits))
+            .map(finding),
+        reason,
+    )
 }
 
 pub(super) fn is_leak(group: &TimerGroup, limits: &Thresholds) -> bool {
-    limits.reached(if group.is_periodic { PERIODIC } else { ONE_SHOT }, group.holding.items)
+    limits.reached(
+        if group.is_periodic {
+            PERIODIC
+        } else {
+            ONE_SHOT
+        },
+        group.holding.items,
+    )
 }
 
 fn finding(group: &TimerGroup) -> Draft {
     let holding = &group.holding;
-    let (number, owner) = (count(holding.items), holding.item_type.as_ref().filter(|_| holding.has_application_items));
+    let (number, owner) = (
+        count(holding.items),
+        holding
+            .item_type
+            .as_ref()
+            .filter(|_| holding.has_application_items),
+    );
     let draft = |title: String| Draft::new(severity(holding.bytes), title);
     let mut draft = match group.source {
         TimerSource::Timer => {

@@ -9,7 +9,11 @@ use crate::units::{MB, count};
 const ITEMS: Threshold = Threshold::count("items", 10_000, "Items in one collection");
 const BYTES: Threshold = Threshold::bytes("bytes", 16 * MB, "What the items hold");
 const SHARE: Threshold = Threshold::percent("share", 20, "Their share of the live bytes");
-const OWNED: Threshold = Threshold::count("owned", 100, "Leaked pins or timers that make a collection their cause, whatever its size");
+const OWNED: Threshold = Threshold::count(
+    "owned",
+    100,
+    "Leaked pins or timers that make a collection their cause, whatever its size",
+);
 
 pub(super) const RULE: Rule = Rule {
     id: "unbounded-collection",
@@ -26,25 +30,42 @@ pub(super) const RULE: Rule = Rule {
     verified: "Real dumps of socket pools on Windows (.NET Core 3.1, .NET 8) and Linux, and lab \
                dumps of each kind of collection.",
     thresholds: &[ITEMS, BYTES, SHARE, OWNED],
-    yields_to: &["static-cache-growth", "queue-backlog", "event-handler-leak", "cancellation-registration-leak", "oversized-result", "timer-leak", "pinned-handles"],
+    yields_to: &[
+        "static-cache-growth",
+        "queue-backlog",
+        "event-handler-leak",
+        "cancellation-registration-leak",
+        "oversized-result",
+        "timer-leak",
+        "pinned-handles",
+    ],
     check,
 };
 
 fn check(facts: &Facts, limits: &Thresholds) -> Outcome {
     let containers = facts.get::<Containers>()?;
     let kinds = containers.of_kinds(&[Kind::List, Kind::Set, Kind::Dictionary, Kind::Queue]);
-    let candidates = kinds.filter(|found| found.bound.is_none() && !found.holding.place.self_limiting);
+    let candidates =
+        kinds.filter(|found| found.bound.is_none() && !found.holding.place.self_limiting);
     let leaked = leaked(facts);
     let suspects = candidates.clone().filter_map(|container| {
         let holding = &container.holding;
-        let owned = leaked.iter().find_map(|(what, subjects)| owned_line(holding, what, subjects, limits));
-        let is_large = limits.reached(ITEMS, holding.items) && limits.reached(BYTES, holding.bytes) && limits.share_reached(SHARE, holding.bytes, holding.live_bytes);
+        let owned = leaked
+            .iter()
+            .find_map(|(what, subjects)| owned_line(holding, what, subjects, limits));
+        let is_large = limits.reached(ITEMS, holding.items)
+            && limits.reached(BYTES, holding.bytes)
+            && limits.share_reached(SHARE, holding.bytes, holding.live_bytes);
         (is_large || owned.is_some()).then_some((container, owned))
     });
-    let findings = distinct(suspects, |(container, _)| &container.holding).map(|(container, owned)| finding(container, owned));
+    let findings = distinct(suspects, |(container, _)| &container.holding)
+        .map(|(container, owned)| finding(container, owned));
     let reason = format!(
         "{}; fires at {} items holding {} and {}",
-        largest("collection", candidates.clone().next().map(|found| &found.holding)),
+        largest(
+            "collection",
+            candidates.clone().next().map(|found| &found.holding)
+        ),
         limits.show(ITEMS),
         limits.show(BYTES),
         limits.show(SHARE)
@@ -55,27 +76,67 @@ fn check(facts: &Facts, limits: &Thresholds) -> Outcome {
 /// The pins and timers that their own rules report at their default thresholds.
 fn leaked<'f>(facts: &'f Facts) -> Vec<(&'static str, &'f [u64])> {
     let usual = Thresholds::default();
-    let io = facts.get::<IoPins>().into_iter().filter(|pins| async_pinned_overlapped::is_leak(pins, &usual));
-    let pins = facts.get::<OtherPins>().into_iter().filter(|pins| pinned_handles::is_leak(&pins.0, &usual));
-    let timers = facts.get::<Timers>().into_iter().flat_map(|timers| &timers.groups);
+    let io = facts
+        .get::<IoPins>()
+        .into_iter()
+        .filter(|pins| async_pinned_overlapped::is_leak(pins, &usual));
+    let pins = facts
+        .get::<OtherPins>()
+        .into_iter()
+        .filter(|pins| pinned_handles::is_leak(&pins.0, &usual));
+    let timers = facts
+        .get::<Timers>()
+        .into_iter()
+        .flat_map(|timers| &timers.groups);
     (io.map(|pins| ("I/O operations that pin memory", &pins.group.subjects[..])))
         .chain(pins.map(|pins| ("pinned objects", &pins.0.subjects[..])))
-        .chain(timers.filter(|group| timer_leak::is_leak(group, &usual)).map(|group| ("timers", &group.addresses[..])))
+        .chain(
+            timers
+                .filter(|group| timer_leak::is_leak(group, &usual))
+                .map(|group| ("timers", &group.addresses[..])),
+        )
         .collect()
 }
 
-fn owned_line(holding: &Holding, what: &str, subjects: &[u64], limits: &Thresholds) -> Option<String> {
-    let owned = subjects.iter().filter(|subject| holding.owned.binary_search(subject).is_ok()).count() as u64;
+fn owned_line(
+    holding: &Holding,
+    what: &str,
+    subjects: &[u64],
+    limits: &Thresholds,
+) -> Option<String> {
+    let owned = subjects
+        .iter()
+        .filter(|subject| holding.owned.binary_search(subject).is_ok())
+        .count() as u64;
     let all = subjects.len() as u64;
-    (owned > all / 2 && limits.reached(OWNED, owned)).then(|| format!("Its items own {} of the {} {what}.", count(owned), count(all)))
+    (owned > all / 2 && limits.reached(OWNED, owned)).then(|| {
+        format!(
+            "Its items own {} of the {} {what}.",
+            count(owned),
+            count(all)
+        )
+    })
 }
 
 fn finding(container: &Container, owned: Option<String>) -> Draft {
     let holding = &container.holding;
     let (subject, collection) = (&holding.place.subject, short_type(&holding.type_name));
     let is_pool = queue_backlog::is_pool(holding);
-    let title = format!("{subject} holds {} in {}", items(holding), if is_pool { "an unbounded pool".to_owned() } else { format!("a {collection}") });
-    let several = (container.instances > 1).then(|| format!("There are {} such collections; this is the largest.", count(container.instances)));
+    let title = format!(
+        "{subject} holds {} in {}",
+        items(holding),
+        if is_pool {
+            "an unbounded pool".to_owned()
+        } else {
+            format!("a {collection}")
+        }
+    );
+    let several = (container.instances > 1).then(|| {
+        format!(
+            "There are {} such collections; this is the largest.",
+            count(container.instances)
+        )
+    });
     let draft = held(holding, title, owned.into_iter().chain(several));
     if is_pool {
         draft.fix("Cap the pool: when it is full, dispose of a returned item instead of keeping it. Make sure that a pooled item has no I/O or timer still pending.")
