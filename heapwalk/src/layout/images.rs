@@ -45,12 +45,15 @@ impl ImageLinks {
             .skip(1)
             .map(|offset| (score(offset), offset))
             .filter(|&((names, _), _)| names > 0);
-        let name = scored
-            .min_by_key(|&(score, _)| std::cmp::Reverse(score))
-            .map(|(_, offset)| offset);
+        let mut ranked: Vec<_> = scored.collect();
+        ranked.sort_by_key(|&(score, _)| std::cmp::Reverse(score));
+        let mut names = ranked.iter().map(|&(_, offset)| offset);
+        let proved = names
+            .clone()
+            .find_map(|name| Some((name, layouts_path(reader, *modules.first()?, name)?)));
         Self {
-            name,
-            layouts: name.and_then(|name| layouts_path(reader, *modules.first()?, name)),
+            name: proved.map(|(name, _)| name).or_else(|| names.next()),
+            layouts: proved.map(|(_, path)| path),
         }
     }
 

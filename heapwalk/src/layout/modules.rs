@@ -1,6 +1,8 @@
 //! The list of assemblies and the fields of a Module, proved on the core library.
 
-use super::{Link, Unproved, offset_where, offsets};
+use rustc_hash::FxHashSet;
+
+use super::{Link, Unproved, offsets};
 use crate::Runtime;
 use crate::memory::Reader;
 use crate::types::MethodTable;
@@ -17,7 +19,9 @@ const MAX_TYPES: u64 = 1 << 24;
 pub struct ModuleLayout {
     /// The AppDomain's `ArrayList` of assemblies.
     list: u64,
-    /// From an item of the list to its Module.
+    /// In .NET 10 an item only points at the assembly.
+    item_is_indirect: bool,
+    /// From an assembly to its Module.
     pub assembly_to_module: u64,
     /// The map from TypeDef rows to MethodTables.
     pub type_map: Option<u64>,
@@ -39,27 +43,41 @@ impl ModuleLayout {
         let core = string.module;
         // A count, then the first block: the next block, its own length, and the items.
         // Other lists start with the core library too, but none is as long.
-        let (_, list, assembly_to_module) = runtime
+        let lists = runtime
             .globals()
             .outward_pointers()
             .flat_map(|domain| reader.words(domain, domain + DOMAIN_SPAN))
-            .filter(|&(_, len)| len as u32 == FIRST_BLOCK_LEN)
-            .filter_map(|(at, _)| {
-                let list = at.checked_sub(2 * p)?;
-                let offset = offset_where(reader, reader.follow(at, p)?, ASSEMBLY_SPAN, |word| {
-                    word == core
-                })?;
-                let modules = items(reader, list)
-                    .0
-                    .into_iter()
-                    .filter_map(|item| reader.follow(item, offset));
-                Some((modules.count(), list, offset))
+            .filter(|&(_, len)| len as u32 == FIRST_BLOCK_LEN);
+        let (_, list, item_is_indirect, assembly_to_module) = lists
+            .filter_map(|(at, _)| Some((at.checked_sub(2 * p)?, reader.follow(at, p)?)))
+            .flat_map(|(list, first)| {
+                [
+                    (list, false, Some(first)),
+                    (list, true, reader.follow(first, 0)),
+                ]
+            })
+            .filter_map(|(list, is_indirect, first)| Some((list, is_indirect, first?)))
+            .flat_map(|(list, is_indirect, first)| {
+                let names_core = reader
+                    .words(first, first + ASSEMBLY_SPAN)
+                    .filter(|&(_, word)| word == core);
+                names_core.map(move |(at, _)| {
+                    // Modules share their first word, a vtable pointer.
+                    let (modules, _) = modules_in(reader, list, is_indirect, at - first);
+                    let alike: FxHashSet<u64> = modules
+                        .into_iter()
+                        .filter(|&module| reader.ptr(module) == reader.ptr(core))
+                        .collect();
+                    (alike.len(), list, is_indirect, at - first)
+                })
             })
             .filter(|&(count, ..)| count > 0)
-            .max()
+            // A larger offset may reach into whatever was allocated next.
+            .min_by_key(|&(count, _, _, offset)| (std::cmp::Reverse(count), offset))
             .ok_or(NO_LIST)?;
         Ok(Self {
             list,
+            item_is_indirect,
             assembly_to_module,
             type_map: type_map(runtime, string),
             instantiations: offsets(reader, MODULE_SPAN).find(|&offset| {
@@ -73,13 +91,11 @@ impl ModuleLayout {
 
     /// The address of each Module, and whether the whole list could be read.
     pub(crate) fn modules(&self, reader: &Reader) -> (Vec<u64>, bool) {
-        let (items, whole) = items(reader, self.list);
-        (
-            items
-                .into_iter()
-                .filter_map(|item| reader.follow(item, self.assembly_to_module))
-                .collect(),
-            whole,
+        modules_in(
+            reader,
+            self.list,
+            self.item_is_indirect,
+            self.assembly_to_module,
         )
     }
 
@@ -131,6 +147,23 @@ fn precompiled_types(runtime: &Runtime, module: u64) -> Vec<u64> {
     fields
         .filter_map(|(at, _)| at.checked_sub(layout.module()))
         .collect()
+}
+
+fn modules_in(reader: &Reader, list: u64, is_indirect: bool, offset: u64) -> (Vec<u64>, bool) {
+    let (items, whole) = items(reader, list);
+    let assemblies = items.into_iter().filter_map(|item| {
+        if is_indirect {
+            reader.follow(item, 0)
+        } else {
+            Some(item)
+        }
+    });
+    (
+        assemblies
+            .filter_map(|assembly| reader.follow(assembly, offset))
+            .collect(),
+        whole,
+    )
 }
 
 fn items(reader: &Reader, list: u64) -> (Vec<u64>, bool) {
@@ -203,7 +236,7 @@ fn instantiations(runtime: &Runtime, module: u64, offset: u64) -> impl Iterator<
             };
             Some(reader.words(buckets, buckets + len * p))
         });
-    let mut seen = rustc_hash::FxHashSet::default();
+    let mut seen = FxHashSet::default();
     buckets.into_iter().flatten().flat_map(move |(_, first)| {
         std::iter::successors(
             Some(first).filter(|&entry| reader.is_captured(entry)),

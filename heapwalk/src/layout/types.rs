@@ -150,10 +150,15 @@ impl TypeLayout {
         if reader.ptr(object + Self::PARENT)? != 0 || u64::from(reader.u32(object + 4)?) != 3 * p {
             return None;
         }
-        let class = reader.follow(string, Self::PARENT + 3 * p)?;
-        let class_link = Link::BOTH
-            .into_iter()
-            .find(|link| link.read(reader, class + 2 * p) == Some(string))?;
+        // A triage dump may hold the EEClass of only one of the two.
+        let class_link = Link::BOTH.into_iter().find(|link| {
+            [string, object].into_iter().any(|table| {
+                reader
+                    .follow(table, Self::PARENT + 3 * p)
+                    .and_then(|class| link.read(reader, class + 2 * p))
+                    == Some(table)
+            })
+        })?;
         let (module_link, module) = Link::BOTH.into_iter().find_map(|link| {
             let module = link.read(reader, string + Self::PARENT + p)?;
             (link.read(reader, object + Self::PARENT + p) == Some(module)).then_some((link, module))

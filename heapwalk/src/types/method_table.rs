@@ -98,13 +98,14 @@ impl MethodTable {
             _ => stored & !3,
         };
         table.class = reader
-            .follow(table.canonical, layout.class_or_canonical())
-            .filter(|class| class & 3 == 0)?;
-        if layout
+            .ptr(table.canonical.checked_add(layout.class_or_canonical())?)
+            .filter(|&class| class & 3 == 0 && class < 1 << 57)?;
+        let leads_back = layout
             .class_link
-            .read(reader, table.class + layout.class_to_table)?
-            != table.canonical
-        {
+            .read(reader, table.class + layout.class_to_table)
+            == Some(table.canonical);
+        // The layout's own two types are proved already.
+        if !leads_back && address != layout.string && address != layout.object {
             return None;
         }
 
