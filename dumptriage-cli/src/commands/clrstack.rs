@@ -163,7 +163,7 @@ fn describe(frame: &Frame, full: bool) -> String {
         (FrameKind::Native, _) if site.module.is_none() => format!("{} {site}", Address(frame.ip)),
         _ => site.to_string(),
     };
-    if let Some((export, distance)) = &site.nearest_export {
+    if full && let Some((export, distance)) = &site.nearest_export {
         text += &format!(" (past {export}+{distance:#x})");
     }
     if let Some(source) = &site.source {

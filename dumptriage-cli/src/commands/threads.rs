@@ -41,12 +41,13 @@ pub fn run(args: &Args, session: &Session, out: &mut Output) -> Result<(), Failu
         Right("CPU"),
         Left("Name"),
         Left("In"),
+        Left("Exception"),
     ];
-    out.table(columns, shown.iter().map(|thread| row(thread)))?;
+    out.table(columns, shown.iter().map(|thread| row(session, thread)))?;
     Ok(out.more(shown.len(), threads.len())?)
 }
 
-fn row(thread: &ThreadStack) -> [String; 7] {
+fn row(session: &Session, thread: &ThreadStack) -> [String; 8] {
     let method = thread.methods().next().map(|method| match &*method.name {
         "" => method.text.clone(),
         name => format!("{}.{name}", method.declaring_type),
@@ -66,6 +67,10 @@ fn row(thread: &ThreadStack) -> [String; 7] {
         thread.name.clone().unwrap_or_default(),
         method
             .or_else(|| Some(thread.frames.first()?.site.to_string()))
+            .unwrap_or_default(),
+        session
+            .current_exception(thread)
+            .map(|exception| exception.type_name.clone())
             .unwrap_or_default(),
     ]
 }

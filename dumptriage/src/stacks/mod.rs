@@ -14,6 +14,8 @@ pub use heapwalk::code::{Method, MethodKind};
 pub use model::*;
 pub use view::ThreadList;
 
+use heapwalk::code::GcState;
+
 use crate::Session;
 use crate::fact::{Fact, Unavailable};
 use crate::gap::Gap;
@@ -40,6 +42,12 @@ impl Fact for Stacks {
         let sites = Sites::new(process, managed.as_ref().ok().copied());
         let mut unwinder = Unwinder::new(&sites);
         let task = Task::start("Unwinding stacks", listed.len() as u64);
+        let (memory, gc) = (
+            process.reader(),
+            sites
+                .managed
+                .and_then(|managed| GcState::of(managed.runtime)),
+        );
         let mut stacks = Self::default();
         for (mut thread, registers) in listed {
             let transitions = sites
@@ -55,7 +63,7 @@ impl Fact for Stacks {
                 }
                 None => {}
             }
-            thread.role = threads::refine_role(&thread);
+            thread.role = threads::refine_role(&thread, &memory, gc.as_ref());
             stacks.threads.push(thread);
             task.advance(1);
         }

@@ -91,12 +91,20 @@ impl<'s> Sites<'s> {
             .map(|region| region.protection.execute);
         match self.image_at(address) {
             Some((_, image)) => image.is_code(address).or(by_protection).or(Some(true)),
-            // Windows lists every region or none; a core lists only those that it holds.
-            None if self.process.os == Os::Windows && !self.process.regions.is_empty() => {
-                by_protection.or(Some(false))
-            }
-            None => by_protection,
+            None => by_protection.or(self.lists_region_of(address).then_some(false)),
         }
+    }
+
+    /// Whether the dump would list the region of `address` if it had one.
+    fn lists_region_of(&self, address: u64) -> bool {
+        const ADDRESS_BITS: u32 = 52;
+        let process = self.process;
+        let by_kind = match process.os {
+            Os::Windows => !process.regions.is_empty(),
+            // A core lists only what it holds, which is all but mapped files if it holds the heap.
+            _ => process.kind.holds_heap() && process.file_mapping_at(address).is_none(),
+        };
+        by_kind || address >> ADDRESS_BITS != 0
     }
 
     pub fn image_at(&self, address: u64) -> Option<(&Image, &NativeImage)> {

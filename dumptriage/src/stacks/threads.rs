@@ -3,6 +3,9 @@
 use std::time::Duration;
 
 use heapwalk::Runtime;
+use heapwalk::code::GcState;
+use heapwalk::memory::Reader;
+use heapwalk::target::Os;
 use heapwalk::threads::Thread as RuntimeThread;
 use rustc_hash::FxHashMap;
 
@@ -97,7 +100,7 @@ fn registers<'p>(process: &'p Process, thread: &'p Thread) -> Option<&'p Registe
 fn of_os(process: &Process, thread: &Thread) -> ThreadStack {
     let age = || u64::try_from(process.captured_at?.checked_sub(thread.started_at?)?).ok();
     let is_main = match process.os {
-        heapwalk::target::Os::Linux => process.pid == Some(thread.id),
+        Os::Linux => process.pid == Some(thread.id),
         _ => process
             .threads
             .first()
@@ -144,7 +147,7 @@ fn with_managed(known: ThreadStack, runtime: &Runtime, thread: &RuntimeThread) -
 }
 
 /// The thread's role, once its frames are known too.
-pub(super) fn refine_role(thread: &ThreadStack) -> Role {
+pub(super) fn refine_role(thread: &ThreadStack, memory: &Reader, gc: Option<&GcState>) -> Role {
     if matches!(thread.role, Role::Main | Role::Finalizer) {
         return thread.role;
     }
@@ -167,13 +170,36 @@ pub(super) fn refine_role(thread: &ThreadStack) -> Role {
     };
     match (by_entry().or_else(by_name), thread.role) {
         (Some(&(_, role)), _) => role,
+        _ if !thread.alive || thread.methods().next().is_some() => thread.role,
+        _ if gc.is_some_and(|gc| serves_gc(thread, memory, gc)) => Role::Gc,
         // A thread that the program started has managed frames for as long as it lives.
         (None, Role::Application)
-            if thread.alive && thread.note.is_none() && thread.methods().next().is_none() =>
+            if thread
+                .frames
+                .iter()
+                .all(|frame| frame.site.module.is_some()) =>
         {
             Role::Runtime
         }
         (None, role) => role,
+    }
+}
+
+fn serves_gc(thread: &ThreadStack, memory: &Reader, gc: &GcState) -> bool {
+    /// A server thread's heap is in its outermost frames, which are small.
+    const OUTER_FRAMES: u64 = 1024;
+    match (thread.runtime_thread, thread.frames.last()) {
+        (Some(address), _) => gc.names_thread(address),
+        (None, Some(outermost)) => {
+            let start = outermost
+                .sp
+                .saturating_sub(OUTER_FRAMES)
+                .max(thread.frames[0].sp);
+            memory
+                .words(start, outermost.sp)
+                .any(|(_, word)| gc.is_server_heap(word))
+        }
+        (None, None) => false,
     }
 }
 

@@ -4,6 +4,7 @@ use serde::Serialize;
 
 use super::{Frame, FrameKind, Group, Role, ThreadStack, Trust};
 use crate::Session;
+use crate::activity::{Exception, ExceptionOutline, ThreadExceptions};
 use crate::units::Address;
 
 #[derive(Serialize)]
@@ -28,7 +29,7 @@ struct ThreadRow<'s> {
     background: bool,
     cpu_seconds: Option<f64>,
     age_seconds: Option<u64>,
-    exception: Option<()>,
+    exception: Option<ExceptionOutline>,
     frames: Vec<FrameRow<'s>>,
     note: Option<&'s str>,
 }
@@ -67,7 +68,7 @@ impl<'s> ThreadList<'s> {
 }
 
 impl<'s> ThreadRow<'s> {
-    fn new(_session: &'s Session, thread: &'s ThreadStack) -> Self {
+    fn new(session: &'s Session, thread: &'s ThreadStack) -> Self {
         Self {
             os_id: thread.os_id,
             managed_id: thread.managed_id,
@@ -79,7 +80,7 @@ impl<'s> ThreadRow<'s> {
             background: thread.background,
             cpu_seconds: thread.cpu_time.map(|time| time.as_secs_f64()),
             age_seconds: thread.age.map(|age| age.as_secs()),
-            exception: None,
+            exception: session.current_exception(thread).map(Exception::outline),
             frames: thread.frames.iter().map(FrameRow::new).collect(),
             note: thread.note.as_deref(),
         }
@@ -107,5 +108,14 @@ impl<'s> FrameRow<'s> {
             line: site.source.as_ref().map(|source| source.line),
             trust: frame.trust,
         }
+    }
+}
+
+#[doc(hidden)]
+impl Session {
+    /// The exception that a thread is throwing or last threw.
+    pub fn current_exception(&self, thread: &ThreadStack) -> Option<&Exception> {
+        let held = self.get::<ThreadExceptions>().ok()?.of(thread.os_id)?;
+        (Some(held.managed_id) == thread.managed_id).then_some(&held.exception)
     }
 }

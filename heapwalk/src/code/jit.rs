@@ -130,12 +130,20 @@ impl CodeHeap {
 
 /// A method's own entries, which end its `RealCodeHeader`. The first starts where the method does.
 fn function_table(reader: &Reader, arch: Arch, header: u64, start: u64) -> Option<FunctionTable> {
+    const MAX_FUNCLETS: u32 = 1 << 16;
     let count = header.checked_add(4 * reader.pointer_size())?;
     let address = count.checked_add(4)?;
+    let base = start.checked_sub(reader.u32(address)?.into())?;
+    // The compiler may reserve more entries than it fills in.
+    let is_filled = |index: &u32| {
+        reader.u32(address.wrapping_add(u64::from(*index) * FunctionTable::entry_size(arch)))
+            != Some(0)
+    };
+    let last = (0..reader.u32(count)?.min(MAX_FUNCLETS)).rfind(is_filled)?;
     Some(FunctionTable {
         arch,
-        base: start.checked_sub(reader.u32(address)?.into())?,
+        base,
         address,
-        count: reader.u32(count).filter(|&count| count > 0)?,
+        count: last + 1,
     })
 }

@@ -1,16 +1,18 @@
 //! Where the runtime's code structures differ between versions.
 //!
-//! Nothing here is chosen by a version number. Each list holds candidates, which the reader
+//! Each list holds candidates, which the reader
 //! tries in order and accepts only when the structure checks out. Slots count pointers.
 
+use crate::Runtime;
 use crate::layout::TypeLayout;
 use crate::target::{Arch, Os};
 
 /// A code header holds one of these small numbers, in place of a pointer, for a block of stubs.
 pub const LAST_STUB_KIND: u64 = 0xff;
 
-/// Bits of a method's row id that are in the MethodDesc; its chunk has the rest. 12 from .NET 8.
-pub const TOKEN_REMAINDER_BITS: [u32; 2] = [14, 12];
+/// Bits of a method's row id that are in the MethodDesc; its chunk has the rest.
+/// They are 14 up to .NET 6, 13 in .NET 7 and 12 since.
+pub const TOKEN_REMAINDER_BITS: [u32; 3] = [14, 13, 12];
 
 /// Where the fields of a MethodDesc's subclasses begin. It gained a pointer in .NET 9,
 /// along with MethodTable's auxiliary data.
@@ -18,8 +20,20 @@ pub fn method_desc_size(types: &TypeLayout) -> u64 {
     8 + u64::from(types.auxiliary_data) * types.pointer_size
 }
 
-/// How far a precode's data is from its code: 4 KiB in .NET 7, 16 KiB or a larger page from 8.
-pub const PRECODE_DATA_DISTANCES: [u64; 3] = [0x1000, 0x4000, 0x10000];
+/// How far a precode's data is from its code, for when the dump lacks the code that says so.
+/// Both distances can lead to a valid precode's data, so this alone goes by the version.
+pub fn precode_data_distance(runtime: &Runtime) -> Option<u64> {
+    match runtime
+        .core_library()?
+        .metadata(runtime)?
+        .assembly()?
+        .version[0]
+    {
+        ..7 => None,
+        7 => Some(0x1000),
+        _ => Some(0x4000),
+    }
+}
 
 /// The slot of `InlinedCallFrame::m_pCallSiteSP`. On 64-bit, the stub's secret argument
 /// came before it up to .NET 8.

@@ -1,9 +1,11 @@
 //! A MethodDesc, accepted only if it fits its chunk and its type.
 
+use super::MODULE_SPAN;
 use super::layout::{TOKEN_REMAINDER_BITS, method_desc_size};
 use crate::Runtime;
 use crate::layout::Link;
 use crate::memory::Reader;
+use crate::metadata::Metadata;
 use crate::types::MethodTable;
 
 const FCALL: u16 = 1;
@@ -34,17 +36,8 @@ pub(super) enum Origin<'r> {
 impl<'r> MethodDesc<'r> {
     pub fn read(runtime: &'r Runtime, address: u64) -> Option<Self> {
         let reader = runtime.reader();
-        let p = reader.pointer_size();
-        let [low, high, index, _, _, _, flags, _] = reader
-            .array(address)
-            .filter(|_| address.is_multiple_of(p))?;
-        let classification = u16::from(flags & 7);
-        // A chunk is its type, the next chunk, its size, its count and its flags; then MethodDescs.
-        let chunk = address.checked_sub(u64::from(index) * p + 3 * p)?;
-        let [size, count, range @ ..] = reader.array::<4>(chunk + 2 * p)?;
-        if index > size || count > size {
-            return None;
-        }
+        let header = Header::read(reader, address)?;
+        let classification = header.classification;
         let fields = address.checked_add(method_desc_size(&runtime.layout().types))?;
         if classification == DYNAMIC {
             return Some(Self {
@@ -52,35 +45,14 @@ impl<'r> MethodDesc<'r> {
                 origin: dynamic(runtime, fields)?,
             });
         }
-        let links = [Link::Absolute, Link::SelfRelative];
-        let table = links
-            .into_iter()
-            .find_map(|link| runtime.method_table(link.resolve(reader, chunk)?))?;
+        let table = header.table(runtime)?;
         if classification == ARRAY {
             return table.is_array().then_some(Self {
                 classification,
                 origin: Origin::Array(table),
             });
         }
-
-        let (remainder, range) = (
-            u32::from(u16::from_le_bytes([low, high])),
-            u32::from(u16::from_le_bytes(range)),
-        );
-        let mut rows = TOKEN_REMAINDER_BITS
-            .map(|bits| (range << bits | remainder & ((1 << bits) - 1)) & 0x00ff_ffff)
-            .into_iter();
-        let metadata = runtime
-            .module(table.module)
-            .and_then(|module| module.metadata(runtime));
-        let owned = rows.clone().find(|&row| {
-            metadata.and_then(|metadata| metadata.method_owner(row)) == Some(table.row)
-        });
-        // Only the oldest runtimes leave the metadata out of a dump.
-        let row = owned.or_else(|| {
-            rows.next()
-                .filter(|_| metadata.is_none_or(|metadata| !metadata.is_complete()))
-        })?;
+        let row = header.row(runtime, table)?;
         let generic_arguments = match classification {
             INSTANTIATED => generic_arguments(reader, fields).unwrap_or_default(),
             _ => Vec::new(),
@@ -105,6 +77,73 @@ impl<'r> MethodDesc<'r> {
             Origin::Declared { table, row, .. } => Some((table, row)),
             _ => None,
         }
+    }
+}
+
+/// The first eight bytes of a MethodDesc, and what they lead to in its chunk.
+struct Header {
+    chunk: u64,
+    classification: u16,
+    /// The row id, for each way of splitting it between the two.
+    rows: [u32; TOKEN_REMAINDER_BITS.len()],
+}
+
+impl Header {
+    fn read(reader: &Reader, address: u64) -> Option<Self> {
+        let p = reader.pointer_size();
+        let [low, high, index, _, _, _, flags, _] = reader
+            .array(address)
+            .filter(|_| address.is_multiple_of(p))?;
+        // A chunk is its type, the next chunk, its size, its count and its flags; then MethodDescs.
+        let chunk = address.checked_sub(u64::from(index) * p + 3 * p)?;
+        let [size, count, range @ ..] = reader.array::<4>(chunk + 2 * p)?;
+        let [remainder, range] =
+            [[low, high], range].map(|half| u32::from(u16::from_le_bytes(half)));
+        (index <= size && count <= size).then_some(Self {
+            chunk,
+            classification: (flags & 7).into(),
+            rows: TOKEN_REMAINDER_BITS
+                .map(|bits| (range << bits | remainder & ((1 << bits) - 1)) & 0x00ff_ffff),
+        })
+    }
+
+    fn table<'r>(&self, runtime: &'r Runtime) -> Option<&'r MethodTable> {
+        let links = [Link::Absolute, Link::SelfRelative];
+        links
+            .into_iter()
+            .find_map(|link| runtime.method_table(link.resolve(runtime.reader(), self.chunk)?))
+    }
+
+    /// The reading of the row id that names a method of `table`: by the metadata, or else by
+    /// the module's map from rows to MethodDescs.
+    fn row(&self, runtime: &Runtime, table: &MethodTable) -> Option<u32> {
+        let metadata = runtime
+            .module(table.module)
+            .and_then(|module| module.metadata(runtime));
+        let mut rows = self.rows.into_iter();
+        let by_metadata = rows.clone().find(|&row| {
+            metadata.and_then(|metadata| metadata.method_owner(row)) == Some(table.row)
+        });
+        if by_metadata.is_some() || metadata.is_some_and(Metadata::is_complete) {
+            return by_metadata;
+        }
+        // An NGEN image packs its maps, and its runtime splits row ids in the first way.
+        let is_ngen = runtime.image_at(table.module).is_some();
+        rows.find(|&row| is_ngen || self.rows == [row; _] || self.is_mapped_at(runtime, table, row))
+    }
+
+    /// Whether the module has a table, with its length after it, that has this method at `row`.
+    /// For an instantiation it has the method's definition, whose row reads the same.
+    fn is_mapped_at(&self, runtime: &Runtime, table: &MethodTable, row: u32) -> bool {
+        let reader = runtime.reader();
+        let holds_method = |(at, map): (u64, u64)| {
+            reader.slot(at, 1).filter(|&len| len as u32 > row)?;
+            let mapped = Self::read(reader, reader.slot(map, row.into())? & !3)?;
+            Some(mapped.rows.contains(&row) && mapped.table(runtime)?.row == table.row)
+        };
+        reader
+            .words(table.module, table.module.saturating_add(MODULE_SPAN))
+            .any(|word| holds_method(word) == Some(true))
     }
 }
 

@@ -3,6 +3,7 @@
 mod debug_info;
 mod frames;
 mod functions;
+mod gc_threads;
 mod jit;
 mod layout;
 mod method;
@@ -21,6 +22,7 @@ use rustc_hash::FxHashMap;
 
 pub use frames::Transition;
 pub use functions::{Function, FunctionTable};
+pub use gc_threads::GcState;
 pub use method::{Method, MethodKind};
 pub use view::CodeView;
 
@@ -33,7 +35,7 @@ use method_desc::MethodDesc;
 use ngen::NgenImage;
 use ready_to_run::ReadyToRunImage;
 
-/// A Module's pointer to its precompiled code lies within this many bytes of its start.
+/// A Module's fields lie within this many bytes of its start.
 const MODULE_SPAN: u64 = 0x800;
 
 /// One compilation of a method, or a block of stubs.
@@ -139,10 +141,10 @@ impl CodeMap {
         let owner = self
             .locate(runtime, address)
             .and_then(|code| code.method_desc);
-        let mut candidates = owner
-            .into_iter()
-            .chain(precode::method_descs(runtime, address));
-        candidates.find_map(|desc| self.method(runtime, desc))
+        self.method(
+            runtime,
+            owner.or_else(|| precode::method_desc(runtime, address))?,
+        )
     }
 
     /// The file and line of the instruction at `address` in `code`, if the module has a portable PDB.
@@ -200,24 +202,24 @@ impl CodeMap {
 
 fn precompiled(runtime: &Runtime, module: &Module) -> Option<(Range<u64>, Region)> {
     let (reader, arch) = (runtime.reader(), runtime.target().arch);
-    // An NGEN image holds its own Module.
-    let own_image = runtime
-        .image_at(module.address)
-        .map(|image| image.base..image.end());
-    reader
+    let pointers = reader
         .words(module.address, module.address.saturating_add(MODULE_SPAN))
-        .find_map(|(_, pointer)| {
-            if let Some(span) = &own_image {
-                return NgenImage::read(reader, arch, span, pointer)
-                    .map(|image| (image.span.clone(), Region::Ngen(image)));
-            }
-            reader
-                .ptr(pointer)
-                .filter(|&owner| owner == module.address)?;
-            let image = ReadyToRunImage::read(reader, arch, pointer)?;
-            Some((
-                image.span.clone(),
-                Region::ReadyToRun(image, module.address),
-            ))
-        })
+        .map(|(_, pointer)| pointer);
+    // An NGEN image holds its own Module.
+    if let Some(image) = runtime.image_at(module.address) {
+        let span = image.base..image.end();
+        let image = pointers
+            .into_iter()
+            .find_map(|info| NgenImage::read(reader, arch, &span, info))?;
+        return Some((span, Region::Ngen(image)));
+    }
+    // Other structures start with their Module too. One that lies just before the info runs into it.
+    let infos = pointers.filter(|&info| reader.ptr(info) == Some(module.address));
+    let image = infos
+        .filter_map(|info| ReadyToRunImage::read(reader, arch, info))
+        .max_by_key(|image| image.info)?;
+    Some((
+        image.span.clone(),
+        Region::ReadyToRun(image, module.address),
+    ))
 }

@@ -12,7 +12,7 @@ const MAX_FUNCLETS: u32 = 4096;
 
 /// What `NGenLayoutInfo` says of an image.
 pub(super) struct NgenImage {
-    pub span: Range<u64>,
+    span: Range<u64>,
     sections: [(Range<u64>, FunctionTable); 3],
     /// For each of the first two sections, a MethodDesc's RVA per function; 0 for a funclet.
     method_descs: [u64; 2],

@@ -20,7 +20,7 @@ const LONGEST_UNPROVED_METHOD: u64 = 64 << 10;
 
 pub(super) struct ReadyToRunImage {
     pub span: Range<u64>,
-    info: u64,
+    pub info: u64,
     functions: FunctionTable,
     loaded: OnceLock<Loaded>,
 }
@@ -51,9 +51,13 @@ impl ReadyToRunImage {
                 reader.slot(info, slot + 1)? as u32,
             ))
         };
+        let may_be_image = |base: u64| {
+            base != 0
+                && base.is_multiple_of(4096)
+                && reader.array(base).is_none_or(|magic| magic == *b"MZ")
+        };
         (2..TABLE_SLOTS).find_map(|image_slot| {
-            let (base, size) =
-                counted(image_slot).filter(|&(base, _)| base != 0 && base.is_multiple_of(4096))?;
+            let (base, size) = counted(image_slot).filter(|&(base, _)| may_be_image(base))?;
             let span = base..base.checked_add(size.into())?;
             let functions = (1..image_slot)
                 .filter_map(counted)

@@ -219,7 +219,10 @@ impl Spelling<'_> {
                 definition,
                 arguments,
             } => {
-                self.parameter(definition);
+                match self.loaded_definition(definition) {
+                    Some(name) => self.push(&name),
+                    None => self.parameter(definition),
+                }
                 self.list(["<", ",", ">"], arguments, Self::parameter);
             }
             TypeSig::TypeParam(index) => argument(self, self.type_arguments, "!", *index),
@@ -236,6 +239,17 @@ impl Spelling<'_> {
                 self.parameters(Some(signature));
             }
         }
+    }
+
+    /// A dynamic method's signature gives a generic type's definition as a loaded type.
+    fn loaded_definition(&self, definition: &TypeSig) -> Option<String> {
+        let &TypeSig::MethodParam(index) = definition else {
+            return None;
+        };
+        let table = self
+            .runtime
+            .method_table(*self.method_arguments.get(index as usize)?)?;
+        Some(innermost(self.runtime.definition_name(table)?).to_owned())
     }
 
     fn suffixed(&mut self, element: &TypeSig, suffix: &str) {

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use bytes::Bytes;
 
+use super::pe::u32_at;
 use super::sparse::Sparse;
 use super::{ImageLayout, Metadata, PeHeaders, PeImage, Table};
 use crate::memory::Reader;
@@ -75,6 +76,11 @@ impl RebuiltFile {
             lacking.extend((missing > 0).then_some((name, missing)));
         }
         pieces.sort_by_key(|&(offset, _)| offset);
+        if let Some((0, first)) = pieces.first_mut()
+            && let Some(narrowed) = narrow_headers(first, headers)
+        {
+            *first = narrowed.into();
+        }
 
         let file = Sparse::joining(pieces.clone());
         let location = copies
@@ -93,6 +99,44 @@ impl RebuiltFile {
                 .map_or(0, |metadata| methods_lacking_il(&metadata, headers, &file)),
         })
     }
+}
+
+/// 64-bit Windows widens the headers of an any-CPU assembly as it loads it. This undoes that.
+fn narrow_headers(bytes: &[u8], headers: &PeHeaders) -> Option<Vec<u8>> {
+    const I386: u16 = 0x14c;
+    const SAVED: usize = 16;
+    let start = usize::try_from(u32_at(bytes, 60)?).ok()?.checked_add(24)?;
+    let wide = bytes.get(start..).filter(|wide| {
+        headers.machine == I386 && wide.starts_with(&[0x0b, 0x02]) && wide.len() >= 104
+    })?;
+    let size =
+        u16::from_le_bytes([bytes[start - 4], bytes[start - 3]]).checked_sub(SAVED as u16)?;
+    let base_of_data = headers
+        .sections
+        .get(1)
+        .map_or(0, |section| section.rva)
+        .to_le_bytes();
+    // The image base and the four sizes of stack and heap lose their upper halves.
+    let low = |at: usize| &wide[at..at + 4];
+    let before = [
+        &bytes[..start - 4],
+        &size.to_le_bytes(),
+        &bytes[start - 2..start],
+        &[0x0b, 0x01],
+        &wide[2..24],
+        &base_of_data,
+    ];
+    let after = [
+        low(24),
+        &wide[32..72],
+        low(72),
+        low(80),
+        low(88),
+        low(96),
+        &wide[104..],
+        &[0; SAVED],
+    ];
+    Some([before.concat(), after.concat()].concat())
 }
 
 /// Adds what memory has of `hole`, which lies `shift` further on there, and returns what is left.

@@ -21,7 +21,7 @@ fn threads_and_managed_frames_equal_the_oracles() {
         let expected = items(&expected["threads"]);
         assert_eq!(found.len(), expected.len(), "{}", dump.name);
         for (found, expected) in found.iter().zip(expected) {
-            for key in ["os_id", "managed_id", "alive", "finalizer"] {
+            for key in ["os_id", "managed_id", "alive", "finalizer", "exception"] {
                 assert_eq!(found[key], expected[key], "{key} in {}", dump.name);
             }
             // gdb leaves out the unwind data, without which the DAC finds no frames at all.

@@ -1,7 +1,6 @@
 //! Stacks without a runtime, and stacks that are damaged.
 
 use std::fs;
-use std::path::Path;
 
 use serde_json::Value;
 use test_support::{corpus_file, dump, dumptriage, unpacked};
@@ -42,12 +41,12 @@ fn a_native_core_is_named_from_its_executable() {
         unpacked(&program).display().to_string(),
     ];
     let found = threads(&unpacked(&core), &binaries);
-    let frames = &items(&found[0]["frames"])[..2];
+    let frames = &items(&found[0]["frames"])[..3];
     assert_eq!(
-        [&frames[0]["symbol"], &frames[1]["symbol"]],
-        ["dump_here", "main"]
+        Vec::from_iter(frames.iter().map(|frame| &frame["symbol"])),
+        ["dump_here", "finish", "main"]
     );
-    assert_eq!(frames[1]["trust"], "unwind_info");
+    assert_eq!(frames[2]["trust"], "unwind_info");
 }
 
 #[test]
@@ -80,18 +79,14 @@ fn file_offset(core: &[u8], address: u64) -> usize {
     (word(load + 8) + address - word(load + 16)) as usize
 }
 
-/// The main thread, after each word from its first managed frame up is replaced.
-fn with_stack_replaced(dump: &Path, mut word: impl FnMut(u64, u64) -> u64) -> Value {
-    let main = &threads(dump, &[])[0];
-    let frame = items(&main["frames"])
-        .iter()
-        .find(|frame| frame["kind"] == "managed")
-        .unwrap();
-    let (sp, ip) = (address(&frame["sp"]), address(&frame["ip"]));
+/// The main thread of a real dump, after `damage` has chosen words to write on its stack.
+fn damaged_main_thread(damage: impl FnOnce(&[Value]) -> (u64, Vec<u64>)) -> Value {
+    let dump = dump("linux-x64-net8-wks-heap-zoo").unwrap().path();
+    let (at, words) = damage(items(&threads(&dump, &[])[0]["frames"]));
     let mut core = fs::read(dump).unwrap();
-    let start = file_offset(&core, sp);
-    for (slot, index) in core[start..start + 2048].chunks_mut(8).zip(0..) {
-        slot.copy_from_slice(&word(sp + 8 * index, ip).to_le_bytes());
+    let start = file_offset(&core, at);
+    for (slot, word) in core[start..].chunks_mut(8).zip(words) {
+        slot.copy_from_slice(&word.to_le_bytes());
     }
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("damaged.dmp");
@@ -103,10 +98,16 @@ fn with_stack_replaced(dump: &Path, mut word: impl FnMut(u64, u64) -> u64) -> Va
 #[test]
 fn a_garbage_stack_ends_with_a_note() {
     let mut random = fastrand::Rng::with_seed(4);
-    let main = with_stack_replaced(
-        &dump("linux-x64-net8-wks-heap-zoo").unwrap().path(),
-        |_, _| random.u64(..),
-    );
+    let main = damaged_main_thread(|frames| {
+        let managed = frames
+            .iter()
+            .find(|frame| frame["kind"] == "managed")
+            .unwrap();
+        (
+            address(&managed["sp"]),
+            (0..256).map(|_| random.u64(..1 << 47)).collect(),
+        )
+    });
     assert!(main["note"].as_str().unwrap().contains("corrupt"), "{main}");
     assert_eq!(
         items(&main["frames"]).last().unwrap()["method"],
@@ -115,14 +116,14 @@ fn a_garbage_stack_ends_with_a_note() {
 }
 
 #[test]
-fn a_stack_whose_frame_pointers_loop_ends_with_a_note() {
-    let looping = |at: u64, ip| if at.is_multiple_of(16) { at } else { ip };
-    let main = with_stack_replaced(
-        &dump("linux-x64-net8-wks-heap-zoo").unwrap().path(),
-        looping,
-    );
-    assert!(
-        main["note"].is_string() && items(&main["frames"]).len() < 300,
-        "{main}"
-    );
+fn a_stack_that_loops_ends_with_a_note() {
+    // A signal frame whose interrupted context is the innermost frame again.
+    let main = damaged_main_thread(|frames| {
+        let at = address(&frames[1]["sp"]);
+        let mut context = vec![0; 29];
+        (context[20], context[21]) = (address(&frames[0]["sp"]), address(&frames[0]["ip"]));
+        (context[23], context[28]) = (0x33, at + 512);
+        (at, context)
+    });
+    assert!(main["note"].as_str().unwrap().contains("loops"), "{main}");
 }

@@ -30,7 +30,7 @@ fn the_lab_from_a_windows_dump_has_the_originals_metadata_and_il() {
         assert_eq!(saved["saved"][0]["complete"], true, "{name}");
         let file = fs::read(out.path().join("Lab.dll")).unwrap();
         assert_eq!(file.len(), original.len(), "{name}");
-        // The loader rewrites the image base, and with it one address in the unused entry stub.
+        // The loader clears the entry point, and may move the image base.
         let differing = file
             .iter()
             .zip(&original)

@@ -7,6 +7,7 @@ use heapwalk::target::{Arch, Os};
 use iced_x86::{Decoder, DecoderOptions, Mnemonic};
 
 use super::state::{ARM64_LINK, State};
+use crate::dump::Process;
 use crate::stacks::Trust;
 use crate::stacks::sites::Sites;
 
@@ -18,6 +19,13 @@ pub(super) struct Guesser<'w> {
     pub memory: &'w Reader,
     /// The part of the stack from the frame up.
     pub stack: Range<u64>,
+    /// False where a return address in managed code can only be stale.
+    pub scans_managed: bool,
+}
+
+/// Where all code keeps a frame pointer, a thread's first function saves a null one.
+pub(super) fn ends_chain(process: &Process, state: &State) -> bool {
+    state.fp() == Some(0) && (process.arch != Arch::X64 || process.os == Os::MacOs)
 }
 
 impl Guesser<'_> {
@@ -76,7 +84,7 @@ impl Guesser<'_> {
             self.returning_through(state, record.checked_add(self.memory.pointer_size())?)?;
         let plausible = match self.sites.is_code(caller.ip) {
             // Code that the dump knows nothing of needs the chain to go on.
-            None => caller.fp().is_some(),
+            None => caller.fp().is_some_and(|fp| fp != 0),
             Some(is_code) => is_code && self.follows_call(caller.ip) != Some(false),
         };
         plausible.then_some(caller)
@@ -93,8 +101,11 @@ impl Guesser<'_> {
             .find_map(|(slot, _)| {
                 let mut caller = self.returning_through(state, slot)?;
                 self.sites.is_code(caller.ip).filter(|&is_code| is_code)?;
+                if !self.scans_managed && self.sites.place(caller.ip, true).is_managed {
+                    return None;
+                }
                 // Without the code to check, a saved frame pointer below it is the only evidence.
-                let has_record = caller.fp().is_some();
+                let has_record = caller.fp().is_some_and(|fp| fp != 0);
                 if !self
                     .follows_call(caller.ip)
                     .unwrap_or(has_record || !self.chains_frames())
@@ -115,10 +126,9 @@ impl Guesser<'_> {
     /// The state after returning to the address in `slot`, below which a frame pointer may be saved.
     fn returning_through(&self, state: &State, slot: u64) -> Option<State> {
         let size = self.memory.pointer_size();
-        let saved = self
-            .memory
-            .ptr(slot.checked_sub(size)?)
-            .filter(|&fp| self.chains_frames() && fp > slot && self.could_be_record(fp));
+        let saved = self.memory.ptr(slot.checked_sub(size)?).filter(|&fp| {
+            self.chains_frames() && (fp == 0 || fp > slot && self.could_be_record(fp))
+        });
         let unknown = State::new(state.arch, 0, 0, saved.map(|fp| (state.fp_number(), fp)));
         let mut caller = unknown.returning_to(
             self.memory.ptr(slot)?,

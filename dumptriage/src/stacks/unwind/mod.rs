@@ -10,6 +10,7 @@ mod tests;
 mod x64;
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use gimli::UnwindContext;
 use heapwalk::code::Transition;
@@ -17,7 +18,7 @@ use heapwalk::memory::Reader;
 use heapwalk::target::{Arch, Os};
 
 use super::sites::{Place, Rules, Sites};
-use super::{Frame, FrameKind, Site, ThreadStack, Trust};
+use super::{Frame, FrameKind, Method, Site, ThreadStack, Trust};
 use crate::dump::Registers;
 use guess::Guesser;
 use state::{ARM64_LINK, State};
@@ -64,7 +65,7 @@ impl<'s> Unwinder<'s> {
         let names: Vec<&str> = registers.iter().map(|(name, _)| name).collect();
         let limit = self.budget.max(LEAST_FRAMES);
         let (mut state, mut trust) = (State::of_registers(registers), Trust::Context);
-        let mut switches = 0;
+        let (mut switches, mut callee) = (0, None);
         thread.note = loop {
             let place = self.sites.place(state.ip, state.is_return);
             let stack = self.stack_from(state.sp, thread);
@@ -74,7 +75,20 @@ impl<'s> Unwinder<'s> {
                 .count();
             let (passed, ahead) = transitions.split_at(reached);
             transitions = ahead;
-            self.add_frame(thread, &state, trust, &place, passed, &names);
+            // A method that is implemented natively is shown above the managed frame that called it.
+            callee = passed
+                .iter()
+                .rev()
+                .find_map(|saved| self.sites.managed?.method(saved.callee?))
+                .or(callee);
+            add_frame(
+                thread,
+                &state,
+                trust,
+                &place,
+                callee.take_if(|_| place.is_managed),
+                &names,
+            );
             if thread.frames.len() >= limit {
                 break Some(format!("the walk stopped at its limit of {limit} frames"));
             }
@@ -96,55 +110,6 @@ impl<'s> Unwinder<'s> {
             (state, trust) = (caller, how);
         };
         self.budget = self.budget.saturating_sub(thread.frames.len());
-    }
-
-    fn add_frame(
-        &self,
-        thread: &mut ThreadStack,
-        state: &State,
-        trust: Trust,
-        place: &Place,
-        passed: &[Transition],
-        names: &[&'static str],
-    ) {
-        let mut frame = Frame {
-            kind: place.kind,
-            ip: state.ip,
-            sp: state.sp,
-            trust,
-            site: place.site.clone(),
-            registers: Vec::new(),
-        };
-        let callees = passed
-            .iter()
-            .filter_map(|saved| self.sites.managed?.method(saved.callee?));
-        let mut callees = callees.filter(|callee| {
-            place
-                .site
-                .method
-                .as_ref()
-                .is_none_or(|own| own.text != callee.text)
-        });
-        if let Some(callee) = callees.next_back() {
-            let site = Site {
-                module: Some(callee.module.clone()),
-                method: Some(callee),
-                ..Site::default()
-            };
-            thread.frames.push(Frame {
-                kind: FrameKind::Runtime,
-                trust: Trust::FrameChain,
-                site: site.into(),
-                ..frame.clone()
-            });
-        }
-        if thread.frames.len() < FRAMES_WITH_REGISTERS {
-            frame.registers = (0..)
-                .zip(names)
-                .filter_map(|(number, &name)| Some((name, state.get(number)?)))
-                .collect();
-        }
-        thread.frames.push(frame);
     }
 
     /// The caller and how it was found; or, at the end of the walk, any note on why.
@@ -185,11 +150,24 @@ impl<'s> Unwinder<'s> {
                 None,
                 Some("the next return address is not code: the stack is corrupt here"),
             ),
+            None if trust == Trust::FramePointer
+                && guess::ends_chain(self.sites.process, state) =>
+            {
+                (None, None)
+            }
             None => {
+                // Managed code leaves a record when it calls out, unless the thread stays cooperative.
+                let has_records = self
+                    .sites
+                    .managed
+                    .is_some_and(|managed| managed.runtime.threads().is_ok());
+                let scans_managed =
+                    place.is_managed || !has_records || thread.cooperative && transition.is_none();
                 let guesser = Guesser {
                     sites: self.sites,
                     memory: &self.memory,
                     stack: state.sp..stack.end,
+                    scans_managed,
                 };
                 let note = match self.memory.is_captured(state.sp) {
                     true => "there is no unwind data for the last frame, and no caller was found",
@@ -204,34 +182,11 @@ impl<'s> Unwinder<'s> {
             }
         };
         let found = found.filter(|(caller, how)| {
-            transition.is_none_or(|saved| !self.overrides(saved, place, stack, caller, *how))
+            transition.is_none_or(|saved| !overrides(saved, stack, caller, *how))
         });
         let resumed =
             transition.map(|saved| (State::of_transition(state.arch, saved), Trust::FrameChain));
         found.or(resumed).ok_or(note)
-    }
-
-    /// Whether the runtime's record of the next managed frame is better than the caller that was found.
-    fn overrides(
-        &self,
-        saved: &Transition,
-        from: &Place,
-        stack: &Range<u64>,
-        caller: &State,
-        how: Trust,
-    ) -> bool {
-        let enters_managed =
-            !from.is_managed && self.sites.place(caller.ip, caller.is_return).is_managed;
-        if saved.interrupted && caller.ip == saved.ip {
-            // The runtime fakes a call from the faulting instruction, perhaps on another stack.
-            return true;
-        }
-        match how {
-            Trust::FramePointer => is_on(stack, saved.sp) && caller.sp >= saved.sp,
-            // Native code that managed code called has no managed frames, only stale ones.
-            Trust::Scan => enters_managed || is_on(stack, saved.sp) && caller.sp >= saved.sp,
-            _ => false,
-        }
     }
 
     fn by_unwind_data(&mut self, state: &State, place: &Place) -> Option<Step> {
@@ -287,6 +242,51 @@ impl<'s> Unwinder<'s> {
             .or_else(region)
             .unwrap_or_else(|| sp..sp.saturating_add(self.memory.memory().run(sp).len() as u64))
     }
+}
+
+/// Whether the runtime's record of a frame is better than the caller that was found.
+fn overrides(saved: &Transition, stack: &Range<u64>, caller: &State, how: Trust) -> bool {
+    // The runtime fakes a call from a faulting instruction, perhaps on another stack.
+    let is_faked = saved.interrupted && caller.ip == saved.ip;
+    is_faked || how >= Trust::FramePointer && is_on(stack, saved.sp) && caller.sp >= saved.sp
+}
+
+fn add_frame(
+    thread: &mut ThreadStack,
+    state: &State,
+    trust: Trust,
+    place: &Place,
+    callee: Option<Arc<Method>>,
+    names: &[&'static str],
+) {
+    let mut frame = Frame {
+        kind: place.kind,
+        ip: state.ip,
+        sp: state.sp,
+        trust,
+        site: place.site.clone(),
+        registers: Vec::new(),
+    };
+    if let Some(callee) = callee.filter(|callee| place.site.method.as_ref() != Some(callee)) {
+        let site = Site {
+            module: Some(callee.module.clone()),
+            method: Some(callee),
+            ..Site::default()
+        };
+        thread.frames.push(Frame {
+            kind: FrameKind::Runtime,
+            trust: Trust::FrameChain,
+            site: site.into(),
+            ..frame.clone()
+        });
+    }
+    if thread.frames.len() < FRAMES_WITH_REGISTERS {
+        frame.registers = (0..)
+            .zip(names)
+            .filter_map(|(number, &name)| Some((name, state.get(number)?)))
+            .collect();
+    }
+    thread.frames.push(frame);
 }
 
 fn is_on(stack: &Range<u64>, sp: u64) -> bool {
