@@ -91,6 +91,7 @@ namespace Lab
             lock (shelf)
             {
                 if (what == "task") { Task.Run(() => Count(shelf)).Wait(); return; }
+                if (what == "async") { Task.Run(() => CountLater(shelf)).Wait(); return; }
                 var counter = new Thread(() => Count(shelf)) { IsBackground = true };
                 counter.Start();
                 counter.Join();
@@ -99,6 +100,8 @@ namespace Lab
 
         [MethodImpl(MethodImplOptions.NoInlining)]
         static void Count(Shelf shelf) { lock (shelf) { } }
+
+        static async Task CountLater(Shelf shelf) { await Task.Delay(10); Count(shelf); }
 
         // One owner, which sleeps or has exited, and a queue behind it.
         [Case("convoy")]

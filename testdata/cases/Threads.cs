@@ -5,6 +5,13 @@ namespace Lab
 {
     static class ThreadCases
     {
+        // Several scenarios in one process, as "name:argument:argument+name".
+        [Case("together")]
+        static void Together(string scenarios)
+        {
+            foreach (string scenario in scenarios.Split('+')) CaseAttribute.Run(scenario.Split(':'));
+        }
+
         // Parked threads, at eight different stack depths.
         [Case("threads")]
         static void Threads(int count = 200)

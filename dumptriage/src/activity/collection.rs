@@ -13,6 +13,8 @@ use crate::graph::TypeTotals;
 pub struct Collection {
     /// A blocking collection, as against a background one.
     pub in_progress: bool,
+    /// It had finished marking, and had begun to rearrange objects.
+    pub moving: bool,
     /// The program's threads that still run, and so are doing the collecting.
     pub started_by: Vec<Activity>,
     pub stopped: Vec<u64>,
@@ -24,12 +26,11 @@ impl Fact for Collection {
     fn compute(session: &Session) -> Result<Self, Unavailable> {
         let runtime = session.managed_heap()?.runtime;
         let gc = runtime.gc()?;
-        if !gc.collecting {
+        let activities = session.get::<Activities>().ok();
+        if !activities.map_or(gc.collecting, |all| all.collecting) {
             return Ok(Self::default());
         }
-        let threads = session
-            .get::<Activities>()
-            .map_or(&[][..], |all| &all.threads);
+        let threads = activities.map_or(&[][..], |all| &all.threads);
         let in_state = |state| {
             threads
                 .iter()
@@ -37,6 +38,7 @@ impl Fact for Collection {
         };
         Ok(Self {
             in_progress: true,
+            moving: gc.collecting,
             started_by: in_state(State::Running).take(1).cloned().collect(),
             stopped: in_state(State::AwaitingGc)
                 .map(|thread| thread.os_id)

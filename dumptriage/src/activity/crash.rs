@@ -2,10 +2,12 @@
 
 use std::fmt;
 
+use heapwalk::target::Os;
+use itertools::Itertools;
 use memchr::memmem;
 use serde::Serialize;
 
-use super::fault::{NativeFault, SIGABRT, from_signal};
+use super::fault::{NativeFault, SIGABRT, from_runtime_record, from_signal};
 use super::names::{is_application, source_name};
 use super::{Exception, ThreadException, ThreadExceptions};
 use crate::Session;
@@ -14,6 +16,7 @@ use crate::fact::{Fact, Unavailable};
 use crate::stacks::{Frame, FrameKind, Stacks, ThreadStack};
 
 const SHOWN_FRAMES: usize = 16;
+const WAIT4: u64 = 61;
 
 #[derive(Serialize)]
 pub struct Crash {
@@ -24,7 +27,7 @@ pub struct Crash {
     pub fault: Option<NativeFault>,
     #[serde(skip)]
     pub exception: Option<Exception>,
-    /// The faulting thread's innermost frames, from the fault outwards.
+    /// The faulting thread's innermost frames, from the fault outwards, without repeats.
     pub frames: Vec<String>,
     /// The program's innermost method there.
     caller: Option<String>,
@@ -40,6 +43,8 @@ pub enum Death {
     OutOfMemory,
     StackOverflow,
     HeapCorruption,
+    /// The runtime found its own state broken.
+    RuntimeError,
     NativeFault,
 }
 
@@ -51,6 +56,7 @@ impl fmt::Display for Death {
             Self::OutOfMemory => "a lack of memory",
             Self::StackOverflow => "a stack overflow",
             Self::HeapCorruption => "a corrupt heap",
+            Self::RuntimeError => "an internal error of the runtime",
             Self::NativeFault => "a native fault",
         })
     }
@@ -76,11 +82,14 @@ impl Fact for Crash {
         let unknown = ThreadStack::default();
         let stack = stack_of(session, thread).unwrap_or(&unknown);
         // The runtime's handler ends in abort(), so the outermost signal is the one that started it.
-        let original = stack.signals.iter().rev().find_map(|signal| {
+        let signalled = stack.signals.iter().rev().find_map(|signal| {
             Some((
                 signal.frame,
                 from_signal(signal, thread, stack.frames.get(signal.frame)?.ip)?,
             ))
+        });
+        let original = signalled.or_else(|| {
+            (process.os != Os::Windows).then(|| from_runtime_record(&process.reader(), stack))?
         });
         let (start, fault) = match (original, recorded) {
             (Some((frame, fault)), _) => (Some(frame), Some(fault)),
@@ -98,9 +107,19 @@ impl Fact for Crash {
         let allocator_message = allocator_message(process, fault.as_ref(), frames);
         let death = match allocator_message {
             Some(_) => Death::HeapCorruption,
+            // Without the runtime's data, its abort() is all that shows of a managed exception.
+            None if exceptions.is_none()
+                && stack.signals.is_empty()
+                && waits_for_createdump(process, stack) =>
+            {
+                Death::Exception
+            }
             None => cause(fault.as_ref(), held, stack, frames),
         };
-        let native = matches!(death, Death::NativeFault | Death::HeapCorruption) || held.is_none();
+        let native = matches!(
+            death,
+            Death::NativeFault | Death::HeapCorruption | Death::RuntimeError
+        ) || held.is_none();
         let shown = frames
             .iter()
             .filter(|frame| native || frame.kind == FrameKind::Managed);
@@ -110,11 +129,13 @@ impl Fact for Crash {
             fault: fault.map(|fault| NativeFault::new(&fault, process, start.and(frames.first()))),
             exception: held.filter(|_| !native).map(|held| held.exception.clone()),
             frames: shown
+                .unique_by(|frame| (frame.ip, frame.kind))
                 .take(SHOWN_FRAMES)
                 .map(|frame| frame.site.to_string())
                 .collect(),
             caller: frames
                 .iter()
+                .filter(|frame| frame.kind == FrameKind::Managed)
                 .filter_map(Frame::method)
                 .find(|method| is_application(method))
                 .map(source_name),
@@ -134,23 +155,33 @@ fn dying_thread(
     process: &Process,
     exceptions: Option<&ThreadExceptions>,
 ) -> Option<u64> {
-    const WAIT4: u64 = 61;
     let marked = exceptions.and_then(|all| all.0.iter().find(|held| held.unhandled));
     marked.map(|held| held.os_id).or_else(|| {
-        let waiting = process.threads.iter().filter(|thread| {
-            process.writer == Writer::Createdump && thread.system_call == Some(WAIT4)
-        });
-        waiting
-            .map(|thread| thread.id)
-            .find(|&id| stack_of(session, id).is_some_and(is_dying))
+        let waiting = process
+            .threads
+            .iter()
+            .filter(|thread| thread.system_call == Some(WAIT4));
+        // A dump on demand is started by the diagnostics thread, which runs no managed code and has no signal.
+        let is_dying = |stack: &&ThreadStack| {
+            waits_for_createdump(process, stack)
+                && (!stack.signals.is_empty() || stack.methods().next().is_some())
+        };
+        Some(
+            waiting
+                .filter_map(|thread| stack_of(session, thread.id))
+                .find(is_dying)?
+                .os_id,
+        )
     })
 }
 
-/// A dump on demand is started by the diagnostics thread, which runs no managed code and has no signal.
-fn is_dying(stack: &ThreadStack) -> bool {
+fn waits_for_createdump(process: &Process, stack: &ThreadStack) -> bool {
     let by_runtime = (stack.frames.iter().take(3))
         .any(|frame| frame.site.module.as_deref() == Some("libcoreclr.so"));
-    by_runtime && (!stack.signals.is_empty() || stack.methods().next().is_some())
+    let waits = process
+        .thread(stack.os_id)
+        .is_some_and(|thread| thread.system_call == Some(WAIT4));
+    process.writer == Writer::Createdump && waits && by_runtime
 }
 
 fn cause(
@@ -190,7 +221,10 @@ fn cause(
         }
         Some(FaultCode::Windows(0x8013_1623)) => Death::FailFast,
         _ if in_fail_fast => Death::FailFast,
-        Some(FaultCode::Windows(0xc000_0374 | 0x8013_1506)) => Death::HeapCorruption,
+        Some(FaultCode::Windows(0xc000_0374)) => Death::HeapCorruption,
+        Some(FaultCode::Windows(Exception::EXECUTION_ENGINE)) => Death::RuntimeError,
+        _ if is(Exception::EXECUTION_ENGINE) && by_runtime => Death::RuntimeError,
+        _ if is(Exception::EXECUTION_ENGINE) => Death::NativeFault,
         _ if by_runtime
             && thrown.is_some_and(|outer| {
                 outer

@@ -55,6 +55,7 @@ fn hexadecimal<S: Serializer>(code: &Option<u32>, serializer: S) -> Result<S::Ok
 
 impl Exception {
     pub(super) const OUT_OF_MEMORY: u32 = 0x8007_000e;
+    pub(super) const EXECUTION_ENGINE: u32 = 0x8013_1506;
     pub(super) const STACK_OVERFLOW: u32 = 0x8007_03e9;
 
     /// `None` if there is no exception at `address`.

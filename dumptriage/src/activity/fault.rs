@@ -1,10 +1,11 @@
 //! A native fault in plain words.
 
+use heapwalk::memory::Reader;
 use heapwalk::target::Os;
 use serde::Serialize;
 
 use crate::dump::{Access, Fault, FaultCode, Process};
-use crate::stacks::{Frame, FrameKind, SignalFrame};
+use crate::stacks::{Frame, FrameKind, SignalFrame, ThreadStack};
 use crate::units::Address;
 
 pub(super) const SIGABRT: u32 = 6;
@@ -100,6 +101,32 @@ pub(super) fn from_signal(signal: &SignalFrame, thread_id: u64, ip: u64) -> Opti
         assertion: None,
         requested: false,
     })
+}
+
+/// An access violation in managed code, and the index of its frame. On Unix the runtime leaves the
+/// signal's handler at once, and carries the details on in a Windows exception record.
+pub(super) fn from_runtime_record(reader: &Reader, stack: &ThreadStack) -> Option<(usize, Fault)> {
+    const ACCESS_VIOLATION: u32 = 0xc000_0005;
+    const MAX_SLOTS: usize = 1 << 14;
+    let index = stack
+        .frames
+        .iter()
+        .position(|frame| frame.kind == FrameKind::Managed)?;
+    let frame = &stack.frames[index];
+    let slots = reader.words(stack.frames[0].sp, frame.sp).take(MAX_SLOTS);
+    // A code, flags, a link, the instruction, a count, the kind of access (always 0) and the address.
+    let mut records = slots
+        .filter(|&(_, record)| reader.u32(record) == Some(ACCESS_VIOLATION))
+        .map(|(_, record)| record + 8);
+    let record = records.find(|&record| reader.slot(record, 1) == Some(frame.ip))?;
+    let signal = SignalFrame {
+        frame: index,
+        number: Some(SIGSEGV as i32),
+        code: 1,
+        address: reader.slot(record, 4)?,
+        write: None,
+    };
+    Some((index, from_signal(&signal, stack.os_id, frame.ip)?))
 }
 
 fn meaning(fault: &Fault, os: Os) -> String {

@@ -45,7 +45,7 @@ pub use regex_runs::{RegexRun, RegexRuns};
 pub use state::{Device, State};
 pub use task_waits::{ContextWaits, TaskWaits};
 pub use thread_pool::{CpuLoad, Tally, ThreadPool, TimerGroup};
-pub use threads::{Activities, Activity, places};
+pub use threads::{Activities, Activity, all_doing, places};
 pub use wait_graph::{Awaited, Cycle, Edge, WaitGraph};
 
 pub use crate::stacks::Role;

@@ -23,10 +23,7 @@ pub(super) fn instances<'s>(
     definitions: &[&str],
 ) -> Result<Vec<Object<'s>>, Unavailable> {
     let runtime = session.managed_heap()?.runtime;
-    if runtime
-        .method_table(runtime.layout().types.string)
-        .is_none_or(|string| !string.is_named(runtime))
-    {
+    if !library_is_named(runtime) {
         return Err(Unavailable::missing(
             "the dump does not hold the names of the class library's types",
             PASS_BINARIES,
@@ -42,6 +39,12 @@ pub(super) fn instances<'s>(
         .objects(runtime, wanted)
         .map(|(_, object)| object)
         .collect())
+}
+
+pub(super) fn library_is_named(runtime: &Runtime) -> bool {
+    runtime
+        .core_library()
+        .is_some_and(|library| library.metadata(runtime).is_some())
 }
 
 /// The live threads' stacks, to be searched for objects.

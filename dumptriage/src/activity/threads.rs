@@ -4,22 +4,27 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use heapwalk::memory::Reader;
 use heapwalk::target::{Arch, Os};
 use itertools::Itertools;
 
 use super::monitors::Monitors;
 use super::names::{call_name, is_application, source_name};
+use super::search::library_is_named;
 use super::state::{State, classify, is_message_loop};
 use crate::Session;
 use crate::dump::Process;
 use crate::fact::{Fact, Unavailable};
 use crate::stacks::{Frame, FrameKind, Method, MethodKind, Role, Stacks, ThreadStack};
+use crate::units::counted;
 
 const MAX_CALLERS: usize = 6;
 
 pub struct Activities {
     /// In order of OS id.
     pub threads: Vec<Activity>,
+    /// The program was stopped for a collection, in any of its phases.
+    pub collecting: bool,
     /// The library's methods have names, without which one wait cannot be told from another.
     named: bool,
 }
@@ -67,6 +72,18 @@ impl Activity {
     }
 }
 
+/// `12 workers: each is sleeping in …`, for threads that are in one place.
+pub fn all_doing(threads: &[&Activity], noun: &str) -> String {
+    match threads {
+        [only] => format!("1 {noun} {}", only.doing()),
+        _ => format!(
+            "{}: each {}",
+            counted(threads.len() as u64, noun),
+            threads[0].doing()
+        ),
+    }
+}
+
 /// Threads by where they are in the program, the largest group first.
 pub fn places<'a>(
     threads: impl IntoIterator<Item = &'a Activity>,
@@ -84,7 +101,11 @@ pub fn places<'a>(
 impl Activities {
     pub fn new(mut threads: Vec<Activity>, named: bool) -> Self {
         threads.sort_by_key(|thread| thread.os_id);
-        Self { threads, named }
+        Self {
+            threads,
+            collecting: false,
+            named,
+        }
     }
 
     pub fn require_names(&self) -> Result<&Self, Unavailable> {
@@ -129,23 +150,34 @@ impl Activities {
 
 impl Fact for Activities {
     fn compute(session: &Session) -> Result<Self, Unavailable> {
-        let collecting = session.runtime()?.gc().is_ok_and(|gc| gc.collecting);
+        let runtime = session.runtime()?;
         let (process, stacks) = (session.process()?, session.get::<Stacks>()?);
         let monitors = session.get::<Monitors>().ok();
         let live = || stacks.threads.iter().filter(|thread| thread.alive);
         let in_kernel = kernel_waits(process);
 
-        let threads = live().map(|stack| {
-            let mut activity = describe(stack);
-            let blocked = in_kernel
+        let is_blocked = |stack: &ThreadStack| {
+            in_kernel
                 .get(&stack.os_id)
                 .copied()
                 .flatten()
-                .or_else(|| in_system_library(stack));
+                .or_else(|| in_system_library(stack))
+        };
+        // Unlike its background threads, a server GC's collecting threads are unknown to the runtime.
+        let serves_gc = |stack: &ThreadStack| {
+            stack.role == Role::Gc && stack.managed_id.is_none() && is_blocked(stack) == Some(false)
+        };
+        let collecting = runtime.gc().is_ok_and(|gc| gc.collecting)
+            || runtime.suspending_thread().is_some()
+            || live().any(serves_gc);
+
+        let threads = live().map(|stack| {
+            let mut activity = describe(stack);
+
             let call = classify(named_frames(stack).take_while(|method| !is_application(method)));
             let record = monitors.and_then(|monitors| monitors.waits.get(&stack.os_id));
             let monitor = record.filter(|wait| wait.entering);
-            activity.state = match (blocked, call) {
+            activity.state = match (is_blocked(stack), call) {
                 _ if monitor.is_some() => State::EnteringLock,
                 (None, _) => State::Unknown,
                 (Some(false), _) => State::Running,
@@ -162,7 +194,8 @@ impl Fact for Activities {
             } else {
                 call
             };
-            activity.timed = record.map_or_else(|| has_timeout(stack), |wait| wait.timed);
+            activity.timed =
+                record.map_or_else(|| has_timeout(stack, runtime.reader()), |wait| wait.timed);
             activity
         });
         let mut library = live()
@@ -171,7 +204,10 @@ impl Fact for Activities {
         let unnamed = library.any(|method| {
             method.name.is_empty() && method.module.starts_with("System.Private.CoreLib")
         });
-        Ok(Self::new(threads.collect(), !unnamed))
+        Ok(Self {
+            collecting,
+            ..Self::new(threads.collect(), library_is_named(runtime) && !unnamed)
+        })
     }
 }
 
@@ -261,11 +297,36 @@ fn is_idle(stack: &ThreadStack) -> bool {
     }
 }
 
-/// `Enter` may call `TryEnter` with no timeout, so the outermost of the library's calls tells.
-fn has_timeout(stack: &ThreadStack) -> bool {
-    let library = named_frames(stack).take_while(|method| !is_application(method));
-    let outermost = library
-        .filter(|method| method.declaring_type.contains("Lock"))
-        .last();
-    outermost.is_some_and(|method| matches!(method.name.as_str(), "TryEnter" | "TryEnter_Outlined"))
+/// `Enter` calls `TryEnter` with no timeout, so the outermost of the lock's methods tells.
+fn has_timeout(stack: &ThreadStack, reader: &Reader) -> bool {
+    /// A `TimeoutTracker` of -1, started at 0.
+    const FOREVER: u64 = 0xffff_ffff;
+    let library = stack
+        .frames
+        .iter()
+        .take_while(|frame| !frame.method().is_some_and(is_application));
+    let in_lock = |frame: &Frame| {
+        frame.method().is_some_and(|method| {
+            method.declaring_type.starts_with("System.Threading.")
+                && method.declaring_type.contains("Lock")
+        })
+    };
+    let Some((first, last)) = library.positions(in_lock).minmax().into_option() else {
+        return false;
+    };
+    match stack.frames[last]
+        .method()
+        .map_or("", |method| &method.name)
+    {
+        "TryEnter" | "TryEnter_Outlined" => true,
+        // A `ReaderWriterLockSlim`'s `Enter` may have been inlined, but its frames keep the timeout.
+        name if name.starts_with("TryEnter") && name.contains("Lock") => {
+            let end = stack.frames.get(last + 1).map_or(0, |caller| caller.sp);
+            !reader
+                .words(stack.frames[first].sp, end)
+                .take(512)
+                .any(|(at, _)| reader.u64(at) == Some(FOREVER))
+        }
+        _ => false,
+    }
 }

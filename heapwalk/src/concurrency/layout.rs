@@ -43,6 +43,7 @@ pub(super) struct AwareLock {
 }
 
 impl AwareLock {
+    /// `None` unless the block confirms that it has this index.
     pub fn read(runtime: &Runtime, block: u64, index: u32) -> Option<Self> {
         let reader = runtime.reader();
         let p = reader.pointer_size();
@@ -53,13 +54,15 @@ impl AwareLock {
                 .u32(block + 12 + words * p)
                 .is_some_and(|own| own & INDEX_MASK == index)
         };
-        let has_os_id = !repeats_index(1) && repeats_index(2);
-        // Spinner bits came between the lock bit and the waiters with Core 2.1 and Framework 4.8.
+        let has_os_id = [1, 2].into_iter().find(|&words| repeats_index(words))? == 2;
+        // Core 2.1 put spinner bits between the lock bit and the waiters; Framework 4.8 may have too.
+        // Each waiter also adds one to the next field, which the new encoding would far exceed.
         let is_old = runtime.layout().family == Family::Framework
-            && runtime
+            && (runtime
                 .image()
                 .file_version
-                .is_none_or(|[_, minor, ..]| minor < 8);
+                .is_none_or(|[_, minor, ..]| minor < 8)
+                || state >> 1 <= reader.u32(block + 8 + p)?);
         Some(Self {
             held: state & 1 != 0,
             waiters: state >> if is_old { 1 } else { 6 },
@@ -193,6 +196,23 @@ pub(super) fn trace_entries(trace: Object<'_>) -> Option<impl Iterator<Item = u6
 }
 
 impl Runtime {
+    /// The thread that has stopped the others, as for a collection. Its global is declared beside the
+    /// finalizer thread's. A server GC's own threads leave it null.
+    pub fn suspending_thread(&self) -> Option<&Thread> {
+        let (reader, threads) = (self.reader(), self.threads().ok()?);
+        let finalizer = threads.iter().find(|thread| thread.is_finalizer)?;
+        let slots = self
+            .globals()
+            .words(reader)
+            .filter(|&(_, word)| word == finalizer.address);
+        let mut neighbours = slots.filter_map(|(slot, _)| reader.slot(slot, 1));
+        neighbours.find_map(|address| {
+            threads
+                .iter()
+                .find(|thread| thread.address == address && thread.is_cooperative)
+        })
+    }
+
     /// The GC's hard limit, which a container also sets. With regions (.NET 7) the GC reserves five
     /// times the limit, and keeps the limit and both ends of that range in its globals.
     pub fn heap_hard_limit(&self) -> Option<u64> {

@@ -145,21 +145,18 @@ impl Runtime {
             .outward_pointers()
             .map(|table| self.sync_entries(table));
         let entries = tables.max_by_key(Vec::len).unwrap_or_default();
-        let monitors = entries.into_iter().filter_map(|(index, block, object)| {
-            let lock = AwareLock::read(self, block, index)?;
-            Some(Monitor {
-                object,
-                sync_block: Some(block),
-                owner: owners.of_lock(&lock),
-                recursion: lock.recursion,
-                waiters: lock.waiters,
-            })
+        let monitors = entries.into_iter().map(|(lock, block, object)| Monitor {
+            object,
+            sync_block: Some(block),
+            owner: owners.of_lock(&lock),
+            recursion: lock.recursion,
+            waiters: lock.waiters,
         });
         monitors.collect()
     }
 
-    /// The index, block and object of each entry that its object's header confirms.
-    fn sync_entries(&self, table: u64) -> Vec<(u32, u64, u64)> {
+    /// The lock, block and object of each entry that both its block and its object's header confirm.
+    fn sync_entries(&self, table: u64) -> Vec<(AwareLock, u64, u64)> {
         let reader = self.reader();
         let mut entries = Vec::new();
         let mut unproved = 0;
@@ -173,7 +170,9 @@ impl Runtime {
                     if reader.u32(object.wrapping_sub(4)).and_then(sync_index) == Some(index) =>
                 {
                     unproved = 0;
-                    entries.extend(reader.is_captured(block).then_some((index, block, object)));
+                    entries.extend(
+                        AwareLock::read(self, block, index).map(|lock| (lock, block, object)),
+                    );
                 }
                 _ if unproved == MAX_UNPROVED => break,
                 _ => unproved += 1,

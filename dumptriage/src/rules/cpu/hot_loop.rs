@@ -47,6 +47,9 @@ pub(super) const RULE: Rule = Rule {
 
 fn check(facts: &Facts, limits: &Thresholds) -> Outcome {
     let activities = facts.get::<Activities>()?.require_names()?;
+    if activities.collecting {
+        return clear("the program's threads were stopped for a garbage collection");
+    }
     let running: Vec<_> = (activities.threads.iter())
         .filter(|thread| thread.state == State::Running && !thread.callers.is_empty())
         .collect();
@@ -65,10 +68,15 @@ fn check(facts: &Facts, limits: &Thresholds) -> Outcome {
     let crowded = limits.reached(THREADS, sharing) && limits.share_reached(SHARE, sharing, all);
     let severity = match cpu {
         _ if lifelong.is_some() => Severity::Warning,
-        Some(cpu) if crowded && limits.reached(CPU, cpu.percent_of_cores(sharing)) => {
-            Severity::Warning
+        Some(cpu) if !limits.reached(CPU, cpu.percent_of_cores(sharing)) => {
+            return clear(format!(
+                "{} in {method}, using at most {}% of as many cores; fires at {}",
+                counted(sharing, "running thread"),
+                cpu.percent_of_cores(sharing),
+                limits.show(CPU)
+            ));
         }
-        None if crowded => Severity::Warning,
+        _ if crowded => Severity::Warning,
         _ => Severity::Info,
     };
     let load = match cpu {

@@ -34,11 +34,15 @@ fn check(facts: &Facts, _: &Thresholds) -> Outcome {
         .filter(|damage| !damage.places.is_empty())
     {
         // A fault inside the runtime or the program is then most likely its result.
-        let faulted =
-            crash.filter(|crash| matches!(crash.death, Death::NativeFault | Death::HeapCorruption));
+        let faulted = crash.filter(|crash| {
+            matches!(
+                crash.death,
+                Death::NativeFault | Death::HeapCorruption | Death::RuntimeError
+            )
+        });
         return fired(managed(damage).explains(faulted.map(|crash| Subject::Thread(crash.thread))));
     }
-    if let Ok(crash) = died_of(facts, &[Death::HeapCorruption]) {
+    if let Ok(crash) = died_of(facts, &[Death::HeapCorruption, Death::RuntimeError]) {
         return fired(reported(crash));
     }
     match damage {
@@ -92,7 +96,8 @@ fn reported(crash: &Crash) -> Draft {
             "The C library found its heap corrupt".to_owned(),
             Some(format!("It aborted the process with \"{words}\"")),
         ),
-        (None, Some(fault)) => (
+        _ if crash.death == Death::RuntimeError => ("The runtime stopped the process with an internal error".to_owned(), Some("It raised ExecutionEngineException, whose usual cause is memory that native or unsafe code overwrote".to_owned())),
+(None, Some(fault)) => (
             format!("The process {}", fault.meaning),
             Some(format!("{} on thread {}", fault.name, crash.thread)),
         ),

@@ -1,6 +1,6 @@
 use super::{died_of, within};
 use crate::activity::{Crash, Death, Exception};
-use crate::rules::{Class, Draft, Facts, Outcome, Rule, Subject, Thresholds, fired};
+use crate::rules::{Class, Confidence, Draft, Facts, Outcome, Rule, Subject, Thresholds, fired};
 
 pub(super) const RULE: Rule = Rule {
     id: "unhandled-exception",
@@ -93,8 +93,9 @@ fn without_exception(crash: &Crash) -> Draft {
             .fix("Find the check that failed in the calling method; its message is in the process's error output or the event log.")
     } else {
         Draft::critical(format!(
-            "An unhandled .NET exception{place} ended the process"
+            "The runtime ended the process{place}, most likely for an unhandled exception"
         ))
+        .confidence(Confidence::Medium)
         .evidence("The dump does not hold the exception object; a dump with the heap would")
     };
     draft

@@ -1,7 +1,7 @@
 use itertools::Itertools;
 
 use super::subjects;
-use crate::activity::{Activities, Activity, Device, Endpoints, Role, State, places};
+use crate::activity::{Activities, Activity, Device, Endpoints, Role, State, all_doing, places};
 use crate::rules::{
     Class, Confidence, Draft, Facts, Outcome, Rule, Threshold, Thresholds, fired_or_clear,
 };
@@ -75,13 +75,10 @@ fn finding(facts: &Facts, device: Device, blocked: &[&Activity], busy: u64) -> D
     .sorted_by_key(|&(threads, _)| std::cmp::Reverse(threads))
     .take(2)
     .map(|(threads, peer)| format!("{} of them wait for {peer}", count(threads as u64)));
-    let calls = groups.iter().take(3).map(|(_, threads)| {
-        format!(
-            "{}: each {}",
-            counted(threads.len() as u64, "thread"),
-            threads[0].doing()
-        )
-    });
+    let calls = groups
+        .iter()
+        .take(3)
+        .map(|(_, threads)| all_doing(threads, "thread"));
     let pooled = blocked.iter().any(|thread| thread.role == Role::PoolWorker);
     Draft::warning(format!(
         "{} of {} wait for {device} in {place}",

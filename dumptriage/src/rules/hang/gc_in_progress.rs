@@ -30,11 +30,18 @@ fn check(facts: &Facts, _: &Thresholds) -> Outcome {
         let threads = counted(collection.stopped.len() as u64, "thread");
         format!("{threads} stopped until it ends")
     });
+    let (caveat, phase) = match collection.moving {
+        true => (", so the heap cannot be fully read", "was moving objects"),
+        false => (
+            "",
+            "had not begun to move objects, so the heap is still whole",
+        ),
+    };
     fired(
-        Draft::info(
-            "The dump was taken during a garbage collection, so the heap cannot be fully read",
-        )
-        .evidence("The runtime had stopped the program to mark or move objects")
+        Draft::info(format!(
+            "The dump was taken during a garbage collection{caveat}"
+        ))
+        .evidence(format!("The GC had stopped the program, and {phase}"))
         .evidence_lines(started.chain(stopped))
         .next(&["clrstack"]),
     )

@@ -85,7 +85,10 @@ fn finding(lock: &Lock, activities: &Activities) -> Draft {
         .filter_map(|id| activities.thread(id))
         .collect();
     let queue = match groups.first() {
-        Some((place, _)) => format!("{} in {place}", counted(lock.waiters, "thread")),
+        Some((place, _)) if groups.len() == 1 => {
+            format!("{} in {place}", counted(lock.waiters, "thread"))
+        }
+        Some((place, _)) => format!("{}, most in {place},", counted(lock.waiters, "thread")),
         None => counted(lock.waiters, "thread"),
     };
     let wait = if lock.waiters == 1 { "waits" } else { "wait" };

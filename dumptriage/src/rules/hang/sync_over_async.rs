@@ -1,5 +1,7 @@
 use super::subjects;
-use crate::activity::{Activities, Activity, ContextWaits, Role, State, TaskWaits, places};
+use crate::activity::{
+    Activities, Activity, ContextWaits, Role, State, TaskWaits, all_doing, places,
+};
 use crate::rules::{
     Class, Draft, Facts, Outcome, Rule, Subject, Threshold, Thresholds, fired_or_clear,
 };
@@ -84,13 +86,10 @@ fn blocked_pool(facts: &Facts, blocked: &[&Activity], workers: u64) -> Draft {
         .get::<TaskWaits>()
         .ok()
         .and_then(|waits| waits.commonest_method(most));
-    let lines = groups.iter().take(5).map(|(_, threads)| {
-        format!(
-            "{}: each {}",
-            counted(threads.len() as u64, "worker"),
-            threads[0].doing()
-        )
-    });
+    let lines = groups
+        .iter()
+        .take(5)
+        .map(|(_, threads)| all_doing(threads, "worker"));
     Draft::critical(format!(
         "{place} blocks on a task instead of awaiting it: {} of {} are waiting like this",
         count(total),

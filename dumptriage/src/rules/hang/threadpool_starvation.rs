@@ -1,5 +1,5 @@
 use super::subjects;
-use crate::activity::{Activities, Role, State, ThreadPool, places};
+use crate::activity::{Activities, Role, State, ThreadPool, all_doing, places};
 use crate::rules::{Class, Draft, Facts, Outcome, Rule, Threshold, Thresholds, clear, fired};
 use crate::units::{count, counted};
 
@@ -45,13 +45,10 @@ fn check(facts: &Facts, limits: &Thresholds) -> Outcome {
             limits.show(BLOCKED)
         ));
     };
-    let workers = groups.iter().take(2).map(|(_, threads)| {
-        format!(
-            "{}: each {}",
-            counted(threads.len() as u64, "worker"),
-            threads[0].doing()
-        )
-    });
+    let workers = groups
+        .iter()
+        .take(2)
+        .map(|(_, threads)| all_doing(threads, "worker"));
     let items = pool
         .work_items
         .iter()

@@ -1,5 +1,5 @@
 use super::subjects;
-use crate::activity::{Activities, PostedCalls, State, places};
+use crate::activity::{Activities, PostedCalls, State, all_doing, places};
 use crate::rules::{
     Class, Draft, Facts, Outcome, Rule, Subject, Threshold, Thresholds, clear, fired_or_clear,
 };
@@ -52,13 +52,7 @@ fn check(facts: &Facts, limits: &Thresholds) -> Outcome {
             let lines = places(callers.iter().copied())
                 .into_iter()
                 .take(3)
-                .map(|(_, threads)| {
-                    format!(
-                        "{}: each {}",
-                        counted(threads.len() as u64, "thread"),
-                        threads[0].doing()
-                    )
-                });
+                .map(|(_, threads)| all_doing(&threads, "thread"));
             let posted = facts
                 .get::<PostedCalls>()
                 .ok()

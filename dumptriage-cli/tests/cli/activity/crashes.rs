@@ -1,0 +1,87 @@
+//! Crashes of each kind, and processes that only look like them.
+
+use serde_json::json;
+use test_support::{Lab, dumptriage};
+
+use super::{ask, lab_tests, list};
+
+fn crash(how: &str) -> Lab {
+    Lab::new(&format!("crash-by {how}")).crashes()
+}
+
+lab_tests! {
+    in_a_timer_callback: crash("timer") => |report|
+        report.cause("unhandled-exception", &["Lab.LedgerException from Lab.Ledger.Post", "entry 2", "Crashes.cs:"]);
+    in_an_async_void_method: crash("async-void") => |report|
+        report.cause("unhandled-exception", &["Lab.LedgerException from Lab.Ledger.Post", "entry 7"]);
+    a_null_reference_is_managed: crash("null") => |report|
+        report.cause("unhandled-exception", &["NullReferenceException from Lab.Ledger.Balance"]).clear("native-crash");
+    fail_fast: crash("fail-fast") => |report|
+        report.cause("unhandled-exception", &["FailFast in Lab.Ledger.GiveUp"]);
+    a_fault_in_a_native_library: crash("segv") => |report|
+        report.cause("native-crash", &["SIGSEGV", "read 0x40", "libc", "called from Lab.Ledger.Measure"]).clear("unhandled-exception");
+    a_fault_in_unsafe_code: crash("wild-write") => |report|
+        report.cause("native-crash", &["0x123456789000 in Lab.Ledger.Poke"]);
+    an_abort: crash("abort") => |report|
+        report.cause("native-crash", &["abort()", "called from Lab.Ledger.Abort"]);
+    a_double_free: crash("double-free") => |report|
+        report.cause("heap-corruption", &["double free", "Lab.Ledger.Release"]).clear("native-crash");
+    an_overrun: Lab::new("overrun") => |report|
+        report.cause("heap-corruption", &["right after a System.Byte[]", "0x4141414141414141"]);
+    a_write_up_to_the_end: Lab::new("overrun 0") => |report|
+        report.clear("heap-corruption").healthy();
+    recursion: crash("recursion") => |report|
+        report.cause("stack-overflow", &["Lab.Ledger.Walk → Lab.Ledger.Walk"]);
+    a_large_stackalloc: crash("stackalloc") => |report|
+        report.cause("stack-overflow", &["Lab.Ledger.Scratch", "no repeating cycle"]);
+    one_huge_request: crash("huge-array") => |report|
+        report.cause("out-of-memory", &["Lab.Ledger.Export", "One request was too large"]);
+    a_survivor_is_healthy: Lab::new("survivor") => |report|
+        report.clear("unhandled-exception").clear("native-crash").clear("stack-overflow").clear("out-of-memory").healthy();
+}
+
+#[test]
+fn every_member_of_an_aggregate_is_shown() {
+    let Some(answer) = ask(&crash("aggregate"), &["pe"]) else {
+        return;
+    };
+    let outer = &answer["exceptions"][0];
+    assert_eq!(outer["type"], "System.AggregateException");
+    let mut members = [&outer["inner"], &outer["aggregated"][0]]
+        .map(|member| format!("{} {}", member["message"], member["hresult"]));
+    members.sort();
+    assert_eq!(
+        members,
+        [3, 4].map(|entry| format!("\"entry {entry} does not balance\" \"0x80041234\""))
+    );
+}
+
+#[test]
+fn only_the_handling_thread_holds_an_exception() {
+    let Some(answer) = ask(&Lab::new("survivor"), &["pe"]) else {
+        return;
+    };
+    let held: Vec<_> = list(&answer["exceptions"])
+        .iter()
+        .map(|held| &held["message"])
+        .collect();
+    assert_eq!(
+        json!([answer["crash"], held]),
+        json!([null, ["entry 6 does not balance"]])
+    );
+}
+
+#[test]
+fn a_message_needs_no_metadata() {
+    for major in [2, 3, 6] {
+        let Some(dump) = crash("pool").runtime(major).dump() else {
+            continue;
+        };
+        let found = &dumptriage!("pe", dump, "--json").json()["exceptions"][0];
+        assert_eq!(
+            json!([found["message"], found["hresult"]]),
+            json!(["entry 1 does not balance", "0x80041234"]),
+            "{major}"
+        );
+    }
+}

@@ -1,0 +1,90 @@
+//! Each hang in several shapes, and the near misses that must stay quiet.
+
+use serde_json::json;
+use test_support::Lab;
+
+use super::{ask, lab_tests, list};
+
+lab_tests! {
+    deadlock_of_three_kinds_of_lock: Lab::new("lock-ring lock,monitor,write") => |report|
+        report.cause("deadlock", &["3 threads", "a Lock", "a lock on Lab.Shelf", "a ReaderWriterLockSlim"]);
+    deadlock_through_read_locks: Lab::new("reader-ring") => |report|
+        report.cause("deadlock", &["2 threads", "Lab.Warehouse.Copy"]);
+    deadlock_through_a_task: Lab::new("wait-under-lock task") => |report|
+        report.cause("deadlock", &["Lab.Warehouse.Close and Lab.Warehouse.Count", "is running"]);
+    deadlock_through_an_async_method: Lab::new("wait-under-lock async") => |report|
+        report.cause("deadlock", &["Lab.Warehouse.Close and Lab.Warehouse.Count", "is running"]);
+    deadlock_through_a_join: Lab::new("wait-under-lock thread") => |report|
+        report.cause("deadlock", &["Lab.Warehouse.Close and Lab.Warehouse.Count", "to end"]);
+    a_timed_wait_breaks_a_cycle: Lab::new("together lock-ring:monitor,timed+lock-ring:write,timed-write") => |report|
+        report.clear("deadlock").healthy();
+
+    convoy_at_a_monitor: Lab::new("convoy monitor") => |report|
+        report.cause("lock-contention", &["12 threads", "which Lab.Warehouse.TakeStock holds", "Thread.Sleep"]).clear("deadlock");
+    convoy_at_a_lock: Lab::new("convoy lock") => |report|
+        report.cause("lock-contention", &["12 threads", "which Lab.Warehouse.TakeStock holds"]);
+    convoy_at_a_reader_writer_lock: Lab::new("convoy write") => |report|
+        report.cause("lock-contention", &["12 threads", "which Lab.Warehouse.TakeStock holds"]);
+    convoy_at_a_semaphore: Lab::new("convoy semaphore") => |report|
+        report.cause("lock-contention", &["12 threads", "SemaphoreSlim"]);
+    a_lock_whose_owner_exited: Lab::new("convoy monitor 1 exits") => |report|
+        report.cause("lock-contention", &["1 thread", "owner exited"]);
+    a_short_queue_is_no_convoy: Lab::new("convoy monitor 3") => |report|
+        report.clear("lock-contention").healthy();
+    idle_threads_are_healthy: idle() => |report|
+        report.clear("lock-contention").clear("sync-over-async").clear("blocked-on-io").clear("finalizer-blocked").healthy();
+
+    workers_in_get_result: Lab::new("pool-blocked get-result") => |report|
+        report.cause("sync-over-async", &["Lab.Billing.Charge", "GetResult", "Lab.Billing.ConvertAsync"]).effect("threadpool-starvation");
+    workers_in_wait_all_with_no_queue: Lab::new("pool-blocked wait-all 10 12") => |report|
+        report.cause("sync-over-async", &["10 of", "Task.WaitAll"]).clear("threadpool-starvation");
+    workers_that_sleep: Lab::new("pool-blocked sleep") => |report|
+        report.cause("threadpool-starvation", &["188 work items", "Thread.Sleep"]).clear("sync-over-async");
+    workers_behind_a_lock: Lab::new("pool-blocked lock") => |report|
+        report.cause("lock-contention", &["11 threads", "the lock Lab.Billing.Rate"]).effect("threadpool-starvation");
+    a_thread_that_blocks_its_own_context: Lab::new("context-wait") => |report|
+        report.cause("sync-over-async", &["Lab.Billing.OnClick", "Lab.Billing.LoadAsync", "Lab.PumpContext"]);
+
+    awaits_of_one_task: Lab::new("async-chains task") => |report|
+        report.cause("async-stall", &["300 calls of Lab.Billing.InvoiceAsync", "task"]);
+    timed_awaits_of_one_semaphore: Lab::new("async-chains timed-semaphore") => |report|
+        report.cause("async-stall", &["300 calls of Lab.Billing.InvoiceAsync", "Lab.Billing.Throttle"]);
+    requests_in_flight_are_healthy: Lab::new("together async-chains:delay+http-pool:5:10+sql-pool:0:100+ui:pumping") => |report|
+        report.clear("async-stall").clear("connection-pool-exhaustion").clear("ui-thread-blocked").healthy();
+
+    workers_reading_sockets: Lab::new("socket-reads") => |report|
+        report.cause("blocked-on-io", &["Lab.Gateway.Quote", "Socket.Receive", "12 of them wait for 127.0.0.1:"]);
+    a_full_sql_pool: Lab::new("sql-pool") => |report|
+        report.cause("connection-pool-exhaustion", &["SQL", "limit of 100", "Lab.StandIns.Query: 5 threads"]);
+    a_blocked_ui_thread: Lab::new("ui") => |report|
+        report.cause("ui-thread-blocked", &["Lab.StandIns.Save", "Lab.StandIns.ShowProgress", "1 call"]);
+    a_finalizer_that_sleeps: Lab::new("finalizer-sleeps") => |report|
+        report.cause("finalizer-blocked", &["Lab.SlowHandle's finalizer", "3,000 of Lab.TempFile"]);
+}
+
+fn idle() -> Lab {
+    Lab::new(
+        "together finalizable-alive+dedicated-waiters+socket-accepts+context-wait:free+idle-consumers",
+    )
+}
+
+#[test]
+fn an_uncontended_lock_is_thin() {
+    let Some(answer) = ask(&idle(), &["syncblk"]) else {
+        return;
+    };
+    let thin = list(&answer["locks"])
+        .iter()
+        .filter(|lock| lock["kind"] == "thin_lock");
+    let found: Vec<_> = thin
+        .map(|lock| {
+            json!([
+                lock["type"],
+                lock["field"],
+                lock["owner_managed_id"],
+                lock["recursion"]
+            ])
+        })
+        .collect();
+    assert_eq!(found, [json!(["Lab.Shelf", "Lab.Program.Kept", 1, 2])]);
+}
