@@ -238,6 +238,6 @@ fn glibc_heap(reader: &Reader, region: &Region) -> Option<Range<u64>> {
     }
     let is_main_heap = second & 0xf == PREV_INUSE && (32..region.size()).contains(&second);
     let is_own_mapping =
-        second & 0xfff == IS_MMAPPED && (4096..=region.size() + IS_MMAPPED).contains(&second);
+        second & 0xfff == IS_MMAPPED && (4096..=region.size()).contains(&(second - IS_MMAPPED));
     (first == 0 && (is_main_heap || is_own_mapping)).then_some(region.start..region.end)
 }

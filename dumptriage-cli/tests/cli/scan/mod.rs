@@ -210,6 +210,49 @@ fn a_dump_past_a_limit_costs_one_row_until_the_limit_is_raised() {
     }
 }
 
+#[cfg(unix)]
+#[test]
+fn a_child_that_dies_costs_one_row_and_is_tried_again() {
+    use dumptriage::scan::{DumpStatus, Limits, Scanner, Selection};
+    let folder = share(3);
+    let failures = |child: &dyn Fn(&Path, usize) -> Command| {
+        let selection = Selection {
+            roots: vec![folder.path().join("share")],
+            listed: None,
+            shard: None,
+        };
+        let (limits, out) = (
+            Limits::for_this_machine(2, Duration::from_secs(60)),
+            folder.path().join("out"),
+        );
+        let scanner = Scanner::new(
+            selection,
+            limits,
+            Some(&out),
+            &Default::default(),
+            &Default::default(),
+        );
+        let (result, effort) = scanner.unwrap().pass(child).unwrap();
+        (result.count(DumpStatus::Failed), effort.analysed)
+    };
+    let real = |dump: &Path, _| {
+        let mut child = command(&folder, "scan --child");
+        child.arg(dump);
+        child
+    };
+    let dying = |dump: &Path, threads| {
+        let mut shell = Command::new("sh");
+        shell.args(["-c", "kill -KILL $$"]);
+        if dump.ends_with("core.1") {
+            shell
+        } else {
+            real(dump, threads)
+        }
+    };
+    assert_eq!(failures(&dying), (2, 6));
+    assert_eq!(failures(&real), (1, 1));
+}
+
 #[test]
 fn the_mapped_dump_does_not_count_against_the_memory_limit() {
     let path = crate::formats::windows_dump().path();

@@ -55,13 +55,14 @@ pub(super) fn read(process: &mut Process) -> Result<(), Cause> {
 
 fn image_at(reader: &Reader, base: u64) -> Option<Found> {
     const IN_SHARED_CACHE: u32 = 0x8000_0000;
-    let header = reader.up_to(base, 16 << 10);
-    let kind = header.u32_at(12)?;
-    if header.u32_at(0)? != MH_MAGIC_64
-        || !matches!(kind, MH_EXECUTE | MH_DYLIB | MH_DYLINKER | MH_BUNDLE)
-    {
+    let kind = reader
+        .u32(base)
+        .filter(|&magic| magic == MH_MAGIC_64)
+        .and_then(|_| reader.u32(base + 12))?;
+    if !matches!(kind, MH_EXECUTE | MH_DYLIB | MH_DYLINKER | MH_BUNDLE) {
         return None;
     }
+    let header = reader.up_to(base, 16 << 10);
     // The shared cache scatters a library's segments, so only its code is one range.
     let scattered = header.u32_at(24)? & IN_SHARED_CACHE != 0;
     let (mut path, mut text, mut end, mut image_list) = (String::new(), None, 0, None);
