@@ -3,6 +3,7 @@
 use askama::Template;
 use dumptriage::gap::Gap;
 use dumptriage::{Finding, Severity, Status};
+use itertools::Itertools;
 
 use super::{render, text};
 use crate::failure::Failure;
@@ -46,8 +47,13 @@ pub struct Card {
     rule: String,
     labels: String,
     role: &'static str,
-    /// It is the verdict's cause, or follows from that.
-    in_chain: bool,
+    /// From 1, for links.
+    number: usize,
+    /// How many causes stand above it.
+    depth: usize,
+    /// The rule of its cause.
+    follows: String,
+    holder: Option<String>,
     title: String,
     evidence: Vec<String>,
     fix: String,
@@ -81,11 +87,12 @@ impl Page {
         render(&self)
     }
 
-    fn chain(&self) -> Vec<&Card> {
-        self.findings
-            .iter()
-            .take_while(|card| card.in_chain)
-            .collect()
+    /// The verdict's cause, then its effects, then theirs.
+    fn chain(&self) -> Vec<Vec<&Card>> {
+        let effects = self.findings.iter().skip(1).take_while(|card| card.depth > 0);
+        let chain = self.findings.iter().take(1).chain(effects);
+        let by_depth = chain.into_group_map_by(|card| card.depth).into_iter().sorted_by_key(|&(depth, _)| depth);
+        by_depth.map(|(_, cards)| cards).collect()
     }
 }
 
@@ -168,7 +175,10 @@ pub fn cards(findings: &[Finding]) -> Vec<Card> {
             (None, _) if at == 0 => "Cause",
             (None, _) => "Also",
         },
-        in_chain: findings[0].severity > Severity::Info && (at == 0 || finding.effect_of.is_some()),
+        number: at + 1,
+        depth: finding.depth(findings),
+        follows: finding.effect_of.map(|cause| text(&findings[cause].rule)).unwrap_or_default(),
+        holder: finding.holder.as_deref().map(text),
         title: text(&finding.title),
         evidence: texts(&finding.evidence),
         fix: text(&finding.fix),

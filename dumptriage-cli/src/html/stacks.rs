@@ -87,9 +87,13 @@ fn stack_group(group: &Group, is_open: bool) -> StackGroup {
         class: "remark",
         text,
     };
+    let is_managed = first.methods().next().is_some();
     let mut lines = Vec::new();
     for run in &group.runs {
-        lines.extend(first.frames[run.frames.clone()].iter().map(line));
+        let is_bare = |frame: &Frame| is_managed && frame.site.method.is_none() && frame.site.symbol.is_none();
+        for frames in first.frames[run.frames.clone()].chunk_by(|a, b| is_bare(a) && is_bare(b)) {
+            lines.push(if let [frame] = frames { line(frame) } else { bare_frames(frames) });
+        }
         if run.times > 1 {
             lines.push(remark(format!(
                 "the {} above, {} times",
@@ -142,6 +146,12 @@ fn own_method(thread: &ThreadStack) -> Option<&Method> {
             .any(|name| module.starts_with(name))
     };
     thread.methods().find(|method| !is_library(&method.module))
+}
+
+/// Between methods, frames with no symbol say little, so a run of them is one line.
+fn bare_frames(frames: &[Frame]) -> Line {
+    let modules = frames[1..].iter().filter_map(|frame| frame.site.module.as_deref()).unique().join(", ");
+    Line { class: "quiet", text: name(&format!("{} and {} ({modules})", frames[0].site, counted(frames.len() as u64 - 1, "more native frame"))) }
 }
 
 fn line(frame: &Frame) -> Line {
