@@ -87,11 +87,25 @@ impl Page {
         render(&self)
     }
 
+    /// The arrow before an effect is ambiguous if it comes from several findings.
+    fn needs_its_cause_named(&self, effect: &Card) -> bool {
+        self.chain()
+            .iter()
+            .any(|cards| cards.len() > 1 && cards[0].depth + 1 == effect.depth)
+    }
+
     /// The verdict's cause, then its effects, then theirs.
     fn chain(&self) -> Vec<Vec<&Card>> {
-        let effects = self.findings.iter().skip(1).take_while(|card| card.depth > 0);
+        let effects = self
+            .findings
+            .iter()
+            .skip(1)
+            .take_while(|card| card.depth > 0);
         let chain = self.findings.iter().take(1).chain(effects);
-        let by_depth = chain.into_group_map_by(|card| card.depth).into_iter().sorted_by_key(|&(depth, _)| depth);
+        let by_depth = chain
+            .into_group_map_by(|card| card.depth)
+            .into_iter()
+            .sorted_by_key(|&(depth, _)| depth);
         by_depth.map(|(_, cards)| cards).collect()
     }
 }
@@ -177,7 +191,10 @@ pub fn cards(findings: &[Finding]) -> Vec<Card> {
         },
         number: at + 1,
         depth: finding.depth(findings),
-        follows: finding.effect_of.map(|cause| text(&findings[cause].rule)).unwrap_or_default(),
+        follows: finding
+            .effect_of
+            .map(|cause| text(&findings[cause].rule))
+            .unwrap_or_default(),
         holder: finding.holder.as_deref().map(text),
         title: text(&finding.title),
         evidence: texts(&finding.evidence),

@@ -154,7 +154,14 @@ fn card(group: &Group, largest: u64) -> GroupCard {
         ),
         ("Runtimes", some_of(&group.runtimes)),
         ("Best dump", group.best.clone()),
-        ("Signature", group.signature.clone()),
+        (
+            "Signature",
+            group
+                .cause
+                .as_ref()
+                .map(|_| group.signature.clone())
+                .unwrap_or_default(),
+        ),
     ];
     GroupCard {
         tone: Tone::of(group.verdict, group.severity),
@@ -183,14 +190,11 @@ fn dumps(result: &ScanResult) -> Result<Section, Failure> {
             .duplicate_of
             .as_ref()
             .map(|original| format!("same as {original}"));
-        let status = [row.status.name()]
-            .into_iter()
-            .chain(copy.as_deref().or(row.why.as_deref()))
-            .join(": ");
         [
-            Cell::code(&row.path),
+            Cell::code(&row.path)
+                .with_note(copy.as_deref().or(row.why.as_deref()).unwrap_or_default()),
             verdict,
-            Cell::prose(&name(&status)),
+            Cell::word(row.status.name()),
             Cell::word(row.runtime.as_deref().unwrap_or_default()),
             Cell::word(&row.seen_at().map(|time| minute(time)).unwrap_or_default()),
             Cell::size(row.bytes),

@@ -90,9 +90,15 @@ fn stack_group(group: &Group, is_open: bool) -> StackGroup {
     let is_managed = first.methods().next().is_some();
     let mut lines = Vec::new();
     for run in &group.runs {
-        let is_bare = |frame: &Frame| is_managed && frame.site.method.is_none() && frame.site.symbol.is_none();
+        let is_bare = |frame: &Frame| {
+            is_managed && frame.site.method.is_none() && frame.site.symbol.is_none()
+        };
         for frames in first.frames[run.frames.clone()].chunk_by(|a, b| is_bare(a) && is_bare(b)) {
-            lines.push(if let [frame] = frames { line(frame) } else { bare_frames(frames) });
+            lines.push(if let [frame] = frames {
+                line(frame)
+            } else {
+                bare_frames(frames)
+            });
         }
         if run.times > 1 {
             lines.push(remark(format!(
@@ -150,8 +156,19 @@ fn own_method(thread: &ThreadStack) -> Option<&Method> {
 
 /// Between methods, frames with no symbol say little, so a run of them is one line.
 fn bare_frames(frames: &[Frame]) -> Line {
-    let modules = frames[1..].iter().filter_map(|frame| frame.site.module.as_deref()).unique().join(", ");
-    Line { class: "quiet", text: name(&format!("{} and {} ({modules})", frames[0].site, counted(frames.len() as u64 - 1, "more native frame"))) }
+    let modules = frames[1..]
+        .iter()
+        .filter_map(|frame| frame.site.module.as_deref())
+        .unique()
+        .join(", ");
+    Line {
+        class: "quiet",
+        text: name(&format!(
+            "{} and {} ({modules})",
+            frames[0].site,
+            counted(frames.len() as u64 - 1, "more native frame")
+        )),
+    }
 }
 
 fn line(frame: &Frame) -> Line {

@@ -16,8 +16,11 @@ pub struct Table {
     left_out: usize,
 }
 
+#[derive(Default)]
 pub struct Cell {
     text: String,
+    /// In small print below the text.
+    note: String,
     class: &'static str,
     /// What a number sorts by.
     value: Option<i128>,
@@ -49,7 +52,7 @@ impl Cell {
         Self {
             text: text(prose),
             class: "prose",
-            value: None,
+            ..Self::default()
         }
     }
 
@@ -58,7 +61,7 @@ impl Cell {
         Self {
             text: name(word),
             class: "word",
-            value: None,
+            ..Self::default()
         }
     }
 
@@ -67,7 +70,14 @@ impl Cell {
         Self {
             text: name(code),
             class: "code",
-            value: None,
+            ..Self::default()
+        }
+    }
+
+    pub fn with_note(self, note: &str) -> Self {
+        Self {
+            note: name(note),
+            ..self
         }
     }
 
@@ -83,6 +93,7 @@ impl Cell {
             text,
             class: "number",
             value: Some(value.into()),
+            ..Self::default()
         }
     }
 

@@ -156,13 +156,17 @@ impl Survey<'_> {
                 0 => String::new(),
                 others => format!(", and in {}", counted(others, "other place")),
             };
-            let remedy = match first.arena_locked {
-                true => "A thread was inside malloc; unless it aborted there, take another core.",
-                false => {
-                    "The rest of the heap was read. Run the program under AddressSanitizer or Valgrind to catch the write."
-                }
+            let (state, remedy) = match first.arena_locked {
+                true => (
+                    "inconsistent",
+                    "A thread may have been halfway through malloc or free; unless it aborted there, take another core.",
+                ),
+                false => (
+                    "corrupt",
+                    "The rest of the heap was read. Run the program under AddressSanitizer or Valgrind to catch the write.",
+                ),
             };
-            let why = format!("it is corrupt: {}{others}", first.description);
+            let why = format!("it is {state}: {}{others}", first.description);
             self.session
                 .note_gap(Gap::damage("The malloc heap", why, remedy));
         }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use heapwalk::memory::Reader;
 use heapwalk::target::Arch;
 
-use super::glibc::layout::PAGE;
+use super::glibc::layout::{PAGE, STATIC_TLS_BYTES};
 use super::pointers::Scanner;
 use super::ranges;
 use crate::dump::{Backing, Process, Region, Thread, holding};
@@ -16,7 +16,6 @@ use crate::progress::Task;
 const RED_ZONE: u64 = 128;
 /// No `struct pthread` is larger.
 const THREAD_DESCRIPTOR_BYTES: u64 = 2560;
-const STATIC_TLS_BYTES: u64 = 1 << 20;
 const MAX_TLS_MODULES: u64 = 1024;
 
 pub struct BlockRoot {

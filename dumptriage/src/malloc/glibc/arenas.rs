@@ -9,6 +9,8 @@ use super::layout::{FLAGS, Layout, PAGE};
 
 /// glibc makes eight arenas a core unless told otherwise.
 const MAX_ARENAS: usize = 1 << 16;
+/// Each may cost a walk of the whole ring. A real libc has a handful.
+const MAX_CANDIDATES: usize = 256;
 const NONCONTIGUOUS: u32 = 2;
 const DEFAULT_MMAP_MAX: u32 = 65536;
 
@@ -16,7 +18,7 @@ pub struct ArenaState {
     pub address: u64,
     pub top: u64,
     pub system_mem: u64,
-    /// A thread was inside malloc or free, so the arena may be half updated.
+    /// A thread was or may have been inside malloc or free, so the arena may be half updated.
     pub locked: bool,
     pub contiguous: bool,
     /// False for a main arena of which only the heap is in the dump.
@@ -44,12 +46,13 @@ pub fn find(reader: &Reader, data: &Range<u64>) -> Option<(Layout, Vec<ArenaStat
     reader
         .words(data.start, data.end)
         .filter(|&(at, value)| at.checked_sub(header) == Some(value))
-        .find_map(|(empty_bin, _)| {
-            Layout::candidates(reader.width()).find_map(|layout| {
-                let main = empty_bin.checked_sub(layout.last_bin())?;
-                Some((layout, ring(reader, &layout, main)?))
-            })
+        .flat_map(|(empty_bin, _)| {
+            Layout::candidates(reader.width()).map(move |layout| (layout, empty_bin))
         })
+        .filter_map(|(layout, bin)| Some((layout, bin.checked_sub(layout.last_bin())?)))
+        .filter(|(layout, main)| read_arena(reader, layout, *main).is_some())
+        .take(MAX_CANDIDATES)
+        .find_map(|(layout, main)| Some((layout, ring(reader, &layout, main)?)))
 }
 
 /// The arenas other than the main one, each found by the header of its first heap.

@@ -7,11 +7,11 @@ use heapwalk::target::{Arch, Target};
 use itertools::Itertools;
 
 use super::arenas::{ArenaState, Heap};
-use super::layout::{Layout, TCACHE_SMALL_BINS, TcacheShape};
+use super::layout::{Layout, STATIC_TLS_BYTES, TCACHE_SMALL_BINS, TcacheShape};
 use crate::malloc::Block;
 
-/// How far from the thread pointer libc's thread-local variables may lie.
-const STATIC_TLS_BYTES: u64 = 1 << 20;
+/// The variable is at the same distance from each thread pointer, so a few threads tell it.
+const THREADS_SEARCHED: usize = 16;
 /// A longer list is followed in a thread's own tcache, but is not taken as proof of one.
 const PROVABLE_LIST: usize = 64;
 /// A tcache in its usual place is still one with this many lists corrupt.
@@ -211,15 +211,17 @@ impl Lists<'_> {
                 .iter()
                 .filter_map(|thread| thread.thread_block)
         };
-        let variable = thread_pointers().find_map(|pointer| {
-            let tls = static_tls(target.arch, pointer);
-            let holders = self
-                .reader
-                .words(tls.start, tls.end)
-                .filter(|&(_, value)| is_found(value));
-            let nearest = holders.min_by_key(|&(at, _)| at.abs_diff(pointer))?;
-            Some(nearest.0.wrapping_sub(pointer))
-        });
+        let holders = thread_pointers()
+            .take(THREADS_SEARCHED)
+            .flat_map(|pointer| {
+                let tls = static_tls(target.arch, pointer);
+                let holders = self
+                    .reader
+                    .words(tls.start, tls.end)
+                    .filter(|&(_, value)| is_found(value));
+                holders.map(move |(at, _)| (at.abs_diff(pointer), at.wrapping_sub(pointer)))
+            });
+        let variable = holders.min().map(|(_, offset)| offset);
         let own = |pointer: u64| {
             shaped(self.block_at(self.reader.ptr(pointer.wrapping_add(variable?))?)?)
         };

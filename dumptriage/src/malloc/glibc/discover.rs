@@ -8,7 +8,7 @@ use heapwalk::target::Image;
 use super::arenas::{self, ArenaState, Heap, Totals};
 use super::chunks::Walker;
 use super::layout::Layout;
-use crate::dump::Process;
+use crate::dump::{Process, Thread};
 use crate::malloc::ranges;
 
 pub struct Allocator {
@@ -26,7 +26,8 @@ fn is_libc(image: &Image) -> bool {
 
 pub fn discover(process: &Process, reader: &Reader) -> Option<Allocator> {
     let by_main_arena = data_segments(process, reader).into_iter().find_map(|data| {
-        let (layout, arenas) = arenas::find(reader, &data)?;
+        let (layout, mut arenas) = arenas::find(reader, &data)?;
+        arenas[0].locked |= is_alone_and_running_in(process, &data);
         let totals = arenas::totals(reader, &data, &arenas[0]);
         Some(Allocator {
             layout,
@@ -35,6 +36,25 @@ pub fn discover(process: &Process, reader: &Reader) -> Option<Allocator> {
         })
     });
     by_main_arena.or_else(|| without_main_arena(process, reader))
+}
+
+/// A process with one thread takes no lock, so only its place tells that it may be inside malloc.
+fn is_alone_and_running_in(process: &Process, libc: &Range<u64>) -> bool {
+    let [
+        Thread {
+            registers: Some(registers),
+            ..
+        },
+    ] = &process.threads[..]
+    else {
+        return false;
+    };
+    // The syscall instruction leaves its return address in rcx.
+    let is_in_kernel = registers
+        .named("rcx")
+        .is_some_and(|rcx| rcx.abs_diff(registers.ip) <= 2);
+    let has_crashed = process.fault.as_ref().is_some_and(|fault| !fault.requested);
+    libc.contains(&registers.ip) && !is_in_kernel && !has_crashed
 }
 
 /// Where `main_arena` may be: in libc or, linked statically, in any image. A core that

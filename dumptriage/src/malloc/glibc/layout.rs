@@ -4,6 +4,8 @@ use heapwalk::memory::PointerWidth;
 
 /// The smallest page of any target; larger pages are multiples of it.
 pub const PAGE: u64 = 4096;
+/// How far from the thread pointer its variables are looked for.
+pub const STATIC_TLS_BYTES: u64 = 1 << 20;
 
 pub const PREV_INUSE: u64 = 1;
 pub const IS_MMAPPED: u64 = 2;
