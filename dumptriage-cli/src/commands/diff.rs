@@ -32,6 +32,7 @@ pub struct Args {
 pub fn run(args: &Args, common: &Common, out: &mut Output) -> Result<(), Failure> {
     let flags = &args.flags;
     let mut diff = Diff::of(&args.dumps, &common.options(), &flags.config()?)?;
+    flags.write_html(|| crate::html::diff(&diff))?;
     flags.gate(diff.failing_severities(), out);
     out.gaps_shown(&diff.completeness.gaps);
     if let Some(why) = &diff.series.different_programs {
@@ -158,15 +159,15 @@ fn text(out: &mut Output, diff: &Diff, [holders, types]: [usize; 2]) -> io::Resu
     for line in out.wrap("", &subject(diff)) {
         out.spans(&[(Tone::Dim, &line)])?;
     }
-    out.blank()?;
     let status = diff.verdict.status;
-    let tone = match status {
-        Status::Problem => Tone::Bad,
-        Status::Healthy => Tone::Good,
-        _ => Tone::Warn,
-    };
-    out.spans(&[(tone, &status.name().to_uppercase())])?;
     if status != Status::Problem {
+        let tone = if status == Status::Healthy {
+            Tone::Good
+        } else {
+            Tone::Warn
+        };
+        out.blank()?;
+        out.spans(&[(tone, &status.name().to_uppercase())])?;
         out.paragraph(&diff.verdict.summary)?;
     }
     for finding in &diff.findings {

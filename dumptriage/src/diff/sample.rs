@@ -42,7 +42,7 @@ pub(super) struct HeapSample {
     /// The modules that define the application's own types.
     pub modules: BTreeSet<String>,
     pub piles: Vec<PileSample>,
-    pub measures: Measures,
+    measures: Measures,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -105,6 +105,19 @@ impl Sample {
 }
 
 impl HeapSample {
+    /// The items and bytes here of a pile from any dump. The shortest way to a holder can differ from dump to dump.
+    pub fn measure(&self, pile: &PileSample) -> (u64, u64) {
+        let namesake = || {
+            self.piles
+                .iter()
+                .find(|own| own.holder == pile.holder && own.item_type == pile.item_type)
+        };
+        match self.measures.of(&pile.recipe) {
+            (_, 0) => namesake().map_or((0, 0), |own| self.measures.of(&own.recipe)),
+            found => found,
+        }
+    }
+
     fn of(session: &Session, tracker: &mut Tracker) -> Result<Self, Unavailable> {
         tracker.add(session);
         let heap = session.heap_graph()?;

@@ -242,10 +242,8 @@ fn type_in(heap: &HeapSample, key: &TypeKey) -> TypeSample {
 
 fn holders(heaps: &[&HeapSample], clock: &Clock) -> Vec<HolderChange> {
     let changes = heaps[heaps.len() - 1].piles.iter().map(|pile| {
-        let (items, bytes): (Vec<u64>, Vec<u64>) = heaps
-            .iter()
-            .map(|heap| heap.measures.of(&pile.recipe))
-            .unzip();
+        let (items, bytes): (Vec<u64>, Vec<u64>) =
+            heaps.iter().map(|heap| heap.measure(pile)).unzip();
         let (items, bytes) = (clock.change(items), clock.change(bytes));
         let gained = |of: fn(TypeSample) -> u64| {
             clock

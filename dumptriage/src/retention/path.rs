@@ -92,6 +92,11 @@ impl Step {
         self.stable_edge.starts_with('[')
     }
 
+    /// Whether only a few of a crowd lead to this step, which is thus not a part of each of them.
+    pub(super) fn is_few_of(&self, crowd: &Self) -> bool {
+        self.count < MANY && self.count * 16 <= crowd.count
+    }
+
     /// `Function onReload`.
     pub fn title(&self) -> String {
         match &self.name {
@@ -160,7 +165,11 @@ impl Path {
 
     /// Who holds the last step or, where the path fans out into many objects, who holds those.
     pub fn holder(&self) -> Holder {
-        let fan = self.steps.iter().position(|step| step.count >= MANY);
+        let is_fan = |&at: &usize| {
+            let (step, later) = (&self.steps[at], &self.steps[at + 1..]);
+            step.count >= MANY && !later.iter().any(|later| later.is_few_of(step))
+        };
+        let fan = (0..self.steps.len()).find(is_fan);
         let steps = fan.map_or(&self.steps[..], |fan| &self.steps[..=fan]);
         let mut name = self.root.application.then(|| self.root.name.clone());
         // What lies between the name so far and this step, if the name can still be extended.

@@ -148,3 +148,22 @@ fn piles_never_overlap() {
         );
     }
 }
+
+#[test]
+fn one_large_cache_among_many_services_is_a_pile_of_its_own() {
+    let (mut sketch, service) = service();
+    let table = sketch.object("System.Node[]", 4000);
+    sketch.field(service, "container", table);
+    let nodes = sketch.objects("System.Node", 40, 500);
+    nodes.clone().for_each(|node| sketch.link(table, node));
+    let (cache, entries) = (sketch.object("Cache", 24), sketch.object("Entry[]", 8000));
+    sketch.field(nodes.start + 7, "value", cache);
+    sketch.field(cache, "entries", entries);
+    sketch
+        .objects("Entry", 500, 1000)
+        .for_each(|entry| sketch.link(entries, entry));
+    assert_eq!(
+        largest(&sketch),
+        ("Cache.entries".into(), "Entry".into(), 1000, 508_000)
+    );
+}
