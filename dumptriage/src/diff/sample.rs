@@ -62,7 +62,9 @@ pub(super) struct PileSample {
     pub application_items: bool,
     /// How many of the items first appeared in the second snapshot.
     pub survivors: Option<u64>,
-    pub recipe: Recipe,
+    /// The type at which it fans out.
+    container: String,
+    recipe: Recipe,
 }
 
 impl Sample {
@@ -105,17 +107,22 @@ impl Sample {
 }
 
 impl HeapSample {
-    /// The items and bytes here of a pile from any dump. The shortest way to a holder can differ from dump to dump.
-    pub fn measure(&self, pile: &PileSample) -> (u64, u64) {
-        let namesake = || {
-            self.piles
-                .iter()
-                .find(|own| own.holder == pile.holder && own.item_type == pile.item_type)
+    /// The items and bytes, in this dump, of a pile of `other`.
+    ///
+    /// The shortest way to a holder differs from dump to dump, as when it runs through a request in
+    /// flight. A like pile on a way that `other` lacks is then taken to be the same one.
+    pub fn measure(&self, pile: &PileSample, other: &Self) -> (u64, u64) {
+        let has_moved = |own: &&PileSample| {
+            let is_alike = own.container == pile.container && own.item_type == pile.item_type;
+            is_alike && other.measures.of(&own.recipe).1 == 0
         };
-        match self.measures.of(&pile.recipe) {
-            (_, 0) => namesake().map_or((0, 0), |own| self.measures.of(&own.recipe)),
-            found => found,
-        }
+        let same = self.measures.of(&pile.recipe);
+        let moved = self
+            .piles
+            .iter()
+            .find(has_moved)
+            .map(|own| self.measures.of(&own.recipe));
+        moved.filter(|moved| same.1 < moved.1).unwrap_or(same)
     }
 
     fn of(session: &Session, tracker: &mut Tracker) -> Result<Self, Unavailable> {
@@ -151,6 +158,7 @@ impl HeapSample {
             application_items: heap.source.is_application_type(pile.item_types[0].type_id),
             survivors: tracker
                 .survivors_among(pile.items.iter().map(|&node| heap.source.address(node))),
+            container: heap.type_name_of(pile.node),
             recipe: pile.recipe.clone(),
         };
         Ok(Self {

@@ -241,9 +241,10 @@ fn type_in(heap: &HeapSample, key: &TypeKey) -> TypeSample {
 }
 
 fn holders(heaps: &[&HeapSample], clock: &Clock) -> Vec<HolderChange> {
-    let changes = heaps[heaps.len() - 1].piles.iter().map(|pile| {
+    let last = heaps[heaps.len() - 1];
+    let changes = last.piles.iter().map(|pile| {
         let (items, bytes): (Vec<u64>, Vec<u64>) =
-            heaps.iter().map(|heap| heap.measure(pile)).unzip();
+            heaps.iter().map(|heap| heap.measure(pile, last)).unzip();
         let (items, bytes) = (clock.change(items), clock.change(bytes));
         let gained = |of: fn(TypeSample) -> u64| {
             clock

@@ -39,9 +39,15 @@ pub(super) fn places(session: &Session) -> Result<Vec<Place>, Unavailable> {
         session.get::<Activities>()?.require_names()?,
         session.get::<Stacks>()?,
     );
+    let rests = |thread: &Activity| match thread.state {
+        State::Sleeping => true,
+        // Waiting for shutdown.
+        State::AwaitingTask | State::AwaitingSignal | State::Joining => thread.role == Role::Main,
+        _ => false,
+    };
     let at_work = activities
         .busy()
-        .filter(|thread| thread.state != State::Sleeping && !thread.callers.is_empty());
+        .filter(|thread| !rests(thread) && !thread.callers.is_empty());
     let place = |activity: &Activity| {
         let frames = stacks
             .thread(activity.os_id)?

@@ -14,7 +14,7 @@ pub(super) const RULE: Rule = Rule {
         has used no processor time in between. It is a warning if the thread waits for a lock or a pooled connection, or if a pool or \
         finalizer thread is blocked. Other waits, and threads that keep running in the same methods, are only noted.",
     why_it_matters: "One dump shows that a thread waits; a series shows that the wait does not end.",
-    healthy: "Idle, sleeping and listening threads, which are left out; `Main` waiting for shutdown; a consumer waiting for work.",
+    healthy: "Idle, sleeping and listening threads and `Main` waiting for shutdown, which are left out; a consumer waiting for work.",
     fix: "Find what these threads wait for and why it never comes; `triage` on the last dump names a lock's owner.",
     verified: "Series of real .NET dumps of a deadlocked process and of a healthy one.",
     thresholds: &[],
