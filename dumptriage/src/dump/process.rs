@@ -1,5 +1,6 @@
 //! The dumped process as the operating system saw it, whatever the dump format.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
@@ -34,6 +35,8 @@ pub struct Process {
     pub threads: Vec<Thread>,
     /// In address order. An assembly that is mapped twice is here twice.
     pub modules: Vec<Image>,
+    /// The `TimeDateStamp` of the module at each base, where a minidump records it.
+    pub module_timestamps: BTreeMap<u64, u32>,
     /// The dump's memory map, or a core's load segments, in address order and without overlap.
     /// Empty for a minidump without a map.
     pub regions: Vec<Region>,
@@ -180,6 +183,7 @@ impl Process {
             handle_count: None,
             threads: Vec::new(),
             modules: Vec::new(),
+            module_timestamps: BTreeMap::new(),
             regions: Vec::new(),
             has_whole_map: false,
             listed_regions: 0,

@@ -43,7 +43,7 @@ pub struct Scanner {
     settings: String,
     store: Option<Store>,
     /// What earlier passes learnt, by absolute path; no record for a file that is not a dump.
-    known: HashMap<PathBuf, (Stamp, Option<Record>)>,
+    known: HashMap<PathBuf, (Stamp, Option<Box<Record>>)>,
 }
 
 /// How much work a pass did. Unlike its result, this depends on what was stored before.
@@ -55,7 +55,7 @@ pub struct Effort {
 }
 
 enum Survey {
-    Known(Stamp, Option<Record>),
+    Known(Stamp, Option<Box<Record>>),
     Analyse { unpacked_bytes: u64 },
 }
 
@@ -112,7 +112,7 @@ impl Scanner {
                         store.save(&record, outcome.report())?;
                     }
                     self.known
-                        .insert(file.absolute.clone(), (stamp, Some(record)));
+                        .insert(file.absolute.clone(), (stamp, Some(Box::new(record))));
                 }
             }
             Ok(())
@@ -149,7 +149,7 @@ impl Scanner {
         if let Some(record) =
             stored.filter(|record| record.holds(stamp, &self.settings, self.limits))
         {
-            return Survey::Known(stamp, Some(record));
+            return Survey::Known(stamp, Some(Box::new(record)));
         }
         const USUAL_COMPRESSION: u64 = 8;
         match unpack::with_content(&file.absolute, &DUMPS, |content, _| Ok(content.size)) {

@@ -14,7 +14,8 @@ fn open(name: &str) -> Option<Session> {
 
 #[test]
 fn each_gives_its_system_and_counts() {
-    let cases: [(&str, &str, &[(&str, u64)]); 15] = [
+    type Counts = &'static [(&'static str, u64)];
+    let cases: [(&str, &str, Counts); 15] = [
         (
             "rust-minidump/test.dmp",
             "minidump windows x86",

@@ -116,11 +116,13 @@ impl DumpInfo {
             Some(_) => self.os_version.as_deref().unwrap_or("Unix"),
         };
         let arch = self.arch.as_deref().unwrap_or_default();
-        format!(
-            "{os} {arch} {} dump ({})",
-            self.kind.name(),
-            self.format.name()
-        )
+        let kind = match (self.kind, self.format) {
+            (Kind::Mini, Format::ElfCore | Format::MachoCore) if self.runtime_name.is_some() => {
+                "mini or triage"
+            }
+            (kind, _) => kind.name(),
+        };
+        format!("{os} {arch} {kind} dump ({})", self.format.name())
     }
 
     /// Such as `.NET 8.0.15`.

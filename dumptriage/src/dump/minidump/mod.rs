@@ -57,7 +57,7 @@ pub(super) fn read(file: &Bytes, gaps: &mut Vec<Gap>) -> Result<Process, Cause> 
         .bytes(Stream::HandleDataStream)
         .u32_at(8)
         .map(u64::from);
-    process.modules = modules(&streams)?;
+    read_modules(&streams, &mut process)?;
     process.name = process
         .modules
         .first()
@@ -93,22 +93,25 @@ fn kind(streams: &Streams) -> Kind {
 }
 
 /// In the dump's order, which begins with the executable.
-fn modules(streams: &Streams) -> Result<Vec<Image>, Cause> {
-    let records = streams.list::<MINIDUMP_MODULE>(Stream::ModuleListStream, &limits::MODULES)?;
-    let module = |raw: MINIDUMP_MODULE| {
+fn read_modules(streams: &Streams, process: &mut Process) -> Result<(), Cause> {
+    for raw in streams.list::<MINIDUMP_MODULE>(Stream::ModuleListStream, &limits::MODULES)? {
+        let base = streams.address(raw.base_of_image);
+        if raw.time_date_stamp != 0 {
+            process.module_timestamps.insert(base, raw.time_date_stamp);
+        }
         let version = raw.version_info;
         let (high, low) = (version.file_version_hi, version.file_version_lo);
-        Image {
+        process.modules.push(Image {
             path: streams
                 .string(raw.module_name_rva.into())
                 .unwrap_or_default(),
-            base: streams.address(raw.base_of_image),
+            base,
             size: raw.size_of_image.into(),
             file_version: (version.signature == VS_FFI_SIGNATURE && (high, low) != (0, 0))
                 .then(|| [high >> 16, high, low >> 16, low].map(|part| part as u16)),
-        }
-    };
-    Ok(records.map(module).collect())
+        });
+    }
+    Ok(())
 }
 
 fn read_process_details(streams: &Streams, process: &mut Process) {
