@@ -28,6 +28,9 @@ pub fn text(
     out: &mut Output,
 ) -> io::Result<()> {
     let mut header = out.wrap("", &format!("{dump_name}: {}", origin(report)));
+    if header.len() > 1 {
+        header = [out.wrap("", dump_name), out.wrap("", &origin(report))].concat();
+    }
     header.extend(report.notice.iter().flat_map(|notice| out.wrap("", notice)));
     header
         .iter()
@@ -70,9 +73,7 @@ fn first_screen(report: &Report, rows: usize, out: &mut Output) -> io::Result<()
     let effects = all[1..]
         .iter()
         .take_while(|finding| finding.effect_of.is_some());
-    let worst = (effects.clone().map(|effect| effect.severity)).fold(cause.severity, Severity::max);
     let mut head = headline(cause, all, out);
-    (head[0].label, head[0].tone) = ("PROBLEM", tone(worst));
     if report.is_partial() {
         head.extend(section(
             "",
@@ -235,12 +236,13 @@ fn print(rows: &[Row], out: &mut Output) -> io::Result<()> {
 
 /// `2 fired, 30 clear, 5 not checked.`
 pub fn check_counts(report: &Report) -> String {
+    let reported = report.findings.iter().map(|finding| &finding.rule).unique().count();
     let count = |outcome: CheckOutcome| {
-        let checks = report
-            .checks
-            .iter()
-            .filter(|check| check.outcome == outcome);
-        format!("{} {}", checks.count(), outcome.name())
+        let checks = report.checks.iter();
+        match checks.filter(|check| check.outcome == outcome).count() {
+            fired if outcome == CheckOutcome::Fired && fired > reported => format!("{fired} fired (merged into {reported})"),
+            number => format!("{number} {}", outcome.name()),
+        }
     };
     OUTCOMES.map(count).join(", ") + "."
 }
@@ -252,7 +254,7 @@ const OUTCOMES: [CheckOutcome; 3] = [
 ];
 
 fn checks(report: &Report, all: bool, out: &mut Output) -> io::Result<()> {
-    let hint = if all { "" } else { " --checks lists them." };
+    let hint = if all { "" } else { " See --checks." };
     let mut lines = vec![check_counts(report) + hint];
     if report.verdict.status == Status::Problem {
         lines.push(format!("Signature: {}", report.signature));

@@ -58,3 +58,37 @@ pub(crate) fn clipped(text: &str, characters: usize) -> String {
         None => text.to_owned(),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn the_longest_names_in_the_most_findings_still_fit() {
+        // Control characters take the most room in JSON.
+        let long = "\u{1}".repeat(3000);
+        let finding = json!({
+            "rule": "deadlock", "severity": "critical", "role": "cause", "confidence": "high",
+            "title": long, "evidence": vec![&long; 24], "holder": long, "fix": long,
+            "next_commands": ["dumptriage threads app.dmp", long], "signature": "deadlock-0",
+        });
+        let report = json!({
+            "schema_version": 1,
+            "dump": {
+                "format": "minidump", "kind": "full", "wow64": false, "process": long, "threads": 1,
+                "modules": 1, "regions": 1, "file_bytes": 1, "captured_bytes": 1, "missing_bytes": 0,
+            },
+            "completeness": { "complete": false, "gaps": vec![json!({"what": long, "why": long, "remedy": long}); 20] },
+            "verdict": { "status": "problem", "summary": long },
+            "findings": vec![finding; 20],
+            "checks": vec![json!({"rule": "deadlock", "outcome": "fired", "reason": long}); 60],
+            "signature": "deadlock-0",
+        });
+        let report = serde_json::from_value::<Report>(report).unwrap().bounded();
+        assert!(serde_json::to_string_pretty(&report).unwrap().len() < 200_000);
+        assert_eq!(report.checks.len(), 60);
+        assert_eq!(report.findings[0].next_commands, ["dumptriage threads app.dmp"]);
+    }
+}

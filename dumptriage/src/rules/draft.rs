@@ -180,6 +180,12 @@ impl Draft {
             let left_out = self.evidence.split_off(MAX_EVIDENCE - 1).len();
             self.evidence.push(format!("… and {left_out} more lines"));
         }
+        // Lines of a list take no full stop, whichever rule wrote them.
+        for line in &mut self.evidence {
+            if line.ends_with('.') && !line.ends_with("..") {
+                line.pop();
+            }
+        }
         self.addresses.truncate(MAX_ADDRESSES);
         let usual_fix = || super::find(rule).map(|rule| rule.fix.to_owned());
         Finding {

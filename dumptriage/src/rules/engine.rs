@@ -107,6 +107,7 @@ fn conclude(
     gaps: &[Gap],
 ) -> (Verdict, Vec<Finding>, Vec<Check>) {
     let is_damaged = gaps.iter().any(|gap| gap.damage);
+    let measured = runs.iter().filter(|run| matches!(run.outcome, Some(Ok(_)))).count();
     let (mut candidates, mut checks) = (Vec::new(), Vec::new());
     for Run {
         rule,
@@ -142,7 +143,7 @@ fn conclude(
     }
     causes::link(&mut candidates);
     let findings = findings(candidates, config, session);
-    (verdict(&findings, &checks, gaps), findings, checks)
+    (verdict(&findings, measured, gaps), findings, checks)
 }
 
 /// How a rule ended and why, with its findings, worst first.
@@ -203,6 +204,14 @@ fn findings(mut candidates: Vec<Candidate>, config: &Config, session: &Session) 
             candidate.draft.severity = Severity::Info;
         }
     }
+    // A cause is as bad as the worst thing that it brings about.
+    for effect in 0..candidates.len() {
+        let severity = candidates[effect].draft.severity;
+        for at in causes::lineage(&candidates, effect).collect_vec() {
+            let draft = &mut candidates[at].draft;
+            draft.severity = draft.severity.max(severity);
+        }
+    }
     let order = causes::order(&candidates);
     let finding = |(place, &at): (usize, &usize)| {
         let Candidate {
@@ -236,45 +245,22 @@ fn acceptance<'a>(candidates: &[Candidate], at: usize, config: &'a Config) -> Op
         })
 }
 
-fn verdict(findings: &[Finding], checks: &[Check], gaps: &[Gap]) -> Verdict {
-    if findings
-        .iter()
-        .any(|finding| finding.severity > Severity::Info)
-    {
+/// `measured` rules found something to measure; the others do not apply or could not look.
+fn verdict(findings: &[Finding], measured: usize, gaps: &[Gap]) -> Verdict {
+    if findings.iter().any(|finding| finding.severity > Severity::Info) {
         return Verdict {
             status: Status::Problem,
             cause: Some(findings[0].rule.clone()),
             summary: findings[0].title.clone(),
         };
     }
-    let ended = |outcome| {
-        checks
-            .iter()
-            .filter(|check| check.outcome == outcome)
-            .count() as u64
+    let (status, summary) = if gaps.is_empty() {
+        let rules = counted(measured as u64, "rule");
+        (Status::Healthy, format!("No problem found by the {rules} that could be applied."))
+    } else {
+        let unread = gaps.iter().map(|gap| &gap.what).unique().take(3).join("; ");
+        let summary = format!("No problem shows, but one could hide in what could not be read: {unread}.");
+        (Status::Inconclusive, summary)
     };
-    let (status, summary) = match gaps.first() {
-        Some(gap) => (
-            Status::Inconclusive,
-            format!(
-                "No problem shows in what could be read, but {}.",
-                gap.why.trim_end_matches('.')
-            ),
-        ),
-        None => (
-            Status::Healthy,
-            format!(
-                "No problem found by {}.",
-                counted(
-                    checks.len() as u64 - ended(CheckOutcome::NotChecked),
-                    "rule"
-                )
-            ),
-        ),
-    };
-    Verdict {
-        status,
-        cause: None,
-        summary,
-    }
+    Verdict { status, cause: None, summary }
 }

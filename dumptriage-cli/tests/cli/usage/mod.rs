@@ -1,1 +1,6 @@
-//! The command line, the shell and the manual's commands.
+//! The command line, the shell and the manual.
+
+mod library;
+mod manual;
+mod shell;
+mod terminal;
