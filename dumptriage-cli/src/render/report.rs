@@ -236,11 +236,18 @@ fn print(rows: &[Row], out: &mut Output) -> io::Result<()> {
 
 /// `2 fired, 30 clear, 5 not checked.`
 pub fn check_counts(report: &Report) -> String {
-    let reported = report.findings.iter().map(|finding| &finding.rule).unique().count();
+    let reported = report
+        .findings
+        .iter()
+        .map(|finding| &finding.rule)
+        .unique()
+        .count();
     let count = |outcome: CheckOutcome| {
         let checks = report.checks.iter();
         match checks.filter(|check| check.outcome == outcome).count() {
-            fired if outcome == CheckOutcome::Fired && fired > reported => format!("{fired} fired (merged into {reported})"),
+            fired if outcome == CheckOutcome::Fired && fired > reported => {
+                format!("{fired} fired (merged into {reported})")
+            }
             number => format!("{number} {}", outcome.name()),
         }
     };

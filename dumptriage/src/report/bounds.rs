@@ -89,6 +89,9 @@ mod tests {
         let report = serde_json::from_value::<Report>(report).unwrap().bounded();
         assert!(serde_json::to_string_pretty(&report).unwrap().len() < 200_000);
         assert_eq!(report.checks.len(), 60);
-        assert_eq!(report.findings[0].next_commands, ["dumptriage threads app.dmp"]);
+        assert_eq!(
+            report.findings[0].next_commands,
+            ["dumptriage threads app.dmp"]
+        );
     }
 }

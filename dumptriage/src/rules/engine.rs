@@ -107,7 +107,10 @@ fn conclude(
     gaps: &[Gap],
 ) -> (Verdict, Vec<Finding>, Vec<Check>) {
     let is_damaged = gaps.iter().any(|gap| gap.damage);
-    let measured = runs.iter().filter(|run| matches!(run.outcome, Some(Ok(_)))).count();
+    let measured = runs
+        .iter()
+        .filter(|run| matches!(run.outcome, Some(Ok(_))))
+        .count();
     let (mut candidates, mut checks) = (Vec::new(), Vec::new());
     for Run {
         rule,
@@ -247,7 +250,10 @@ fn acceptance<'a>(candidates: &[Candidate], at: usize, config: &'a Config) -> Op
 
 /// `measured` rules found something to measure; the others do not apply or could not look.
 fn verdict(findings: &[Finding], measured: usize, gaps: &[Gap]) -> Verdict {
-    if findings.iter().any(|finding| finding.severity > Severity::Info) {
+    if findings
+        .iter()
+        .any(|finding| finding.severity > Severity::Info)
+    {
         return Verdict {
             status: Status::Problem,
             cause: Some(findings[0].rule.clone()),
@@ -256,11 +262,19 @@ fn verdict(findings: &[Finding], measured: usize, gaps: &[Gap]) -> Verdict {
     }
     let (status, summary) = if gaps.is_empty() {
         let rules = counted(measured as u64, "rule");
-        (Status::Healthy, format!("No problem found by the {rules} that could be applied."))
+        (
+            Status::Healthy,
+            format!("No problem found by the {rules} that could be applied."),
+        )
     } else {
         let unread = gaps.iter().map(|gap| &gap.what).unique().take(3).join("; ");
-        let summary = format!("No problem shows, but one could hide in what could not be read: {unread}.");
+        let summary =
+            format!("No problem shows, but one could hide in what could not be read: {unread}.");
         (Status::Inconclusive, summary)
     };
-    Verdict { status, cause: None, summary }
+    Verdict {
+        status,
+        cause: None,
+        summary,
+    }
 }

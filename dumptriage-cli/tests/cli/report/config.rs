@@ -9,7 +9,14 @@ use super::{check, finding, items, report_of, socket_pool};
 fn triage_with(config: &str) -> Run {
     let file = tempfile::NamedTempFile::new().unwrap();
     fs::write(&file, config).unwrap();
-    dumptriage!(socket_pool().path(), "--json", "--fail-on", "warning", "--config", file.path())
+    dumptriage!(
+        socket_pool().path(),
+        "--json",
+        "--fail-on",
+        "warning",
+        "--config",
+        file.path()
+    )
 }
 
 #[test]
@@ -22,11 +29,22 @@ fn fail_on_gates_by_severity() {
 
 #[test]
 fn a_version_1_configuration_still_opens_and_applies() {
-    let report = triage_with(include_str!("version-1.config.toml")).exits(1).json();
+    let report = triage_with(include_str!("version-1.config.toml"))
+        .exits(1)
+        .json();
     let pins = check(&report, "async-pinned-overlapped");
-    assert_eq!((&pins["outcome"], &pins["thresholds"]["handles"]), (&"clear".into(), &1_000_000.into()));
-    assert_eq!(check(&report, "heap-fragmentation")["outcome"], "not_checked");
-    assert_eq!(finding(&report, "unbounded-collection").unwrap()["accepted"], "Known");
+    assert_eq!(
+        (&pins["outcome"], &pins["thresholds"]["handles"]),
+        (&"clear".into(), &1_000_000.into())
+    );
+    assert_eq!(
+        check(&report, "heap-fragmentation")["outcome"],
+        "not_checked"
+    );
+    assert_eq!(
+        finding(&report, "unbounded-collection").unwrap()["accepted"],
+        "Known"
+    );
     assert_eq!(report["verdict"]["cause"], "budget");
     assert_eq!(report["findings"][0]["severity"], "critical");
 }
@@ -34,21 +52,34 @@ fn a_version_1_configuration_still_opens_and_applies() {
 #[test]
 fn accepting_the_cause_accepts_its_effects() {
     let signature = &report_of(&socket_pool())["signature"];
-    let report = triage_with(&format!("[[accept]]\nsignature = {signature}")).success().json();
+    let report = triage_with(&format!("[[accept]]\nsignature = {signature}"))
+        .success()
+        .json();
     assert_eq!(report["verdict"]["status"], "healthy");
     assert!(items(&report["findings"]).len() >= 3);
-    assert!(items(&report["findings"]).iter().all(|finding| finding["severity"] == "info"));
+    assert!(
+        items(&report["findings"])
+            .iter()
+            .all(|finding| finding["severity"] == "info")
+    );
 }
 
 #[test]
 fn a_budget_allows_exactly_its_count() {
     let name = "System.Net.Sockets.SocketAsyncEventArgs";
     let expected = socket_pool().expected();
-    let row = items(&expected["types"]).iter().find(|row| row["name"] == name).unwrap();
+    let row = items(&expected["types"])
+        .iter()
+        .find(|row| row["name"] == name)
+        .unwrap();
     let count = row["count"].as_u64().unwrap();
-    let with_limit = |limit| triage_with(&format!("[[budget]]\ntype = '{name}'\nmax_count = {limit}")).json();
+    let with_limit =
+        |limit| triage_with(&format!("[[budget]]\ntype = '{name}'\nmax_count = {limit}")).json();
     assert_eq!(check(&with_limit(count), "budget")["outcome"], "clear");
-    assert_eq!(finding(&with_limit(count - 1), "budget").unwrap()["numbers"]["objects"], count);
+    assert_eq!(
+        finding(&with_limit(count - 1), "budget").unwrap()["numbers"]["objects"],
+        count
+    );
 }
 
 #[test]
@@ -59,7 +90,10 @@ fn a_mistake_is_an_error_that_names_it() {
         ("[rules.deadlock]\nenable = false", "rules.deadlock.enable"),
         ("[rules.deadlock]\nenabled = 'no'", "true or false"),
         ("[rules.unbounded-collection]\nitems = -1", "items"),
-        ("[[budget]]\ntype = 'A'\nmax = 1", "line 3: unknown field `max`"),
+        (
+            "[[budget]]\ntype = 'A'\nmax = 1",
+            "line 3: unknown field `max`",
+        ),
         ("[[budget]]\ntype = 'A'", "max_count"),
         ("[[budget]]\ntype = 'A'\nmax_bytes = '1,5 MB'", "1,5 MB"),
         ("[[accept]]\nreason = 'x'", "signature"),
@@ -74,8 +108,16 @@ fn a_mistake_is_an_error_that_names_it() {
 #[test]
 fn the_manuals_example_is_valid_also_as_windows_saves_it() {
     let page = fs::read_to_string(workspace_root().join("docs/configuration.md")).unwrap();
-    let example = page.split("```").nth(1).unwrap().strip_prefix("toml").unwrap();
+    let example = page
+        .split("```")
+        .nth(1)
+        .unwrap()
+        .strip_prefix("toml")
+        .unwrap();
     let saved = format!("\u{feff}{}", example.replace('\n', "\r\n"));
     let report = triage_with(&saved).json();
-    assert_eq!(check(&report, "unbounded-collection")["thresholds"]["items"], 50_000);
+    assert_eq!(
+        check(&report, "unbounded-collection")["thresholds"]["items"],
+        50_000
+    );
 }

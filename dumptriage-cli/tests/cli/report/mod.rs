@@ -20,7 +20,12 @@ pub fn socket_pool() -> TestDump {
 /// The dump's report, made once for all tests, with `--binaries` where it lacks its names.
 fn report_of(dump: &TestDump) -> Value {
     static REPORTS: Mutex<BTreeMap<String, Arc<OnceLock<Value>>>> = Mutex::new(BTreeMap::new());
-    let slot = REPORTS.lock().unwrap().entry(dump.name.clone()).or_default().clone();
+    let slot = REPORTS
+        .lock()
+        .unwrap()
+        .entry(dump.name.clone())
+        .or_default()
+        .clone();
     let make = || dumptriage!(dump.path(), "--json"; dump.name_args().unwrap_or_default()).json();
     slot.get_or_init(make).clone()
 }
@@ -30,9 +35,14 @@ fn items(list: &Value) -> &[Value] {
 }
 
 fn finding<'a>(report: &'a Value, rule: &str) -> Option<&'a Value> {
-    items(&report["findings"]).iter().find(|finding| finding["rule"] == rule)
+    items(&report["findings"])
+        .iter()
+        .find(|finding| finding["rule"] == rule)
 }
 
 fn check<'a>(report: &'a Value, rule: &str) -> &'a Value {
-    items(&report["checks"]).iter().find(|check| check["rule"] == rule).unwrap()
+    items(&report["checks"])
+        .iter()
+        .find(|check| check["rule"] == rule)
+        .unwrap()
 }

@@ -8,7 +8,8 @@ use test_support::{TestDump, all_dumps, corpus_file, dumptriage, unpacked};
 use super::{finding, items, report_of, socket_pool};
 
 fn dumps_of(scenario: &str) -> Vec<TestDump> {
-    let wanted = |dump: &TestDump| dump.scenario().starts_with(scenario) && dump.name_args().is_some();
+    let wanted =
+        |dump: &TestDump| dump.scenario().starts_with(scenario) && dump.name_args().is_some();
     all_dumps().into_iter().filter(wanted).collect()
 }
 
@@ -25,7 +26,11 @@ fn assert_cause(dump: &TestDump, rule: &str, mentions: &[&str], effects: &[&str]
     assert_eq!(report["verdict"]["status"], "problem", "{name}");
     assert_eq!(report["verdict"]["cause"], rule, "{name}");
     let cause = &report["findings"][0];
-    assert_eq!((&cause["rule"], &cause["role"]), (&rule.into(), &"cause".into()), "{name}");
+    assert_eq!(
+        (&cause["rule"], &cause["role"]),
+        (&rule.into(), &"cause".into()),
+        "{name}"
+    );
     let told = format!("{} {}", cause["title"], cause["evidence"]);
     for mention in mentions {
         assert!(told.contains(mention), "{name}: no {mention} in {told}");
@@ -35,7 +40,9 @@ fn assert_cause(dump: &TestDump, rule: &str, mentions: &[&str], effects: &[&str]
         assert_eq!(found["role"], "effect", "{name}: {effect}");
     }
     let strays = items(&report["findings"])[1..].iter();
-    let strays: Vec<_> = strays.filter(|other| other["role"] != "effect" && other["severity"] != "info").collect();
+    let strays: Vec<_> = strays
+        .filter(|other| other["role"] != "effect" && other["severity"] != "info")
+        .collect();
     assert!(strays.is_empty(), "{name}: a second cause: {strays:#?}");
 }
 
@@ -80,10 +87,18 @@ fn the_pool_causes_the_pins_and_the_pins_the_holes() {
     for dump in dumps_of("socket-pool") {
         let report = report_of(&dump);
         if !dump.is_windows() {
-            assert_eq!(warnings(&report), ["unbounded-collection"], "sockets pin nothing on Linux");
+            assert_eq!(
+                warnings(&report),
+                ["unbounded-collection"],
+                "sockets pin nothing on Linux"
+            );
             continue;
         }
-        let chain = ["unbounded-collection", "async-pinned-overlapped", "heap-fragmentation"];
+        let chain = [
+            "unbounded-collection",
+            "async-pinned-overlapped",
+            "heap-fragmentation",
+        ];
         assert_eq!(warnings(&report), chain, "{}", dump.name);
         assert_eq!(report["findings"][1]["effect_of"], 0);
         assert_eq!(report["findings"][2]["effect_of"], 1);
@@ -112,10 +127,17 @@ fn a_dump_taken_mid_collection_is_inconclusive() {
 
 #[test]
 fn healthy_processes_are_healthy_where_their_names_are_known() {
-    for dump in ["healthy", "aspnet-healthy", "zoo"].into_iter().flat_map(dumps_of) {
+    for dump in ["healthy", "aspnet-healthy", "zoo"]
+        .into_iter()
+        .flat_map(dumps_of)
+    {
         let report = report_of(&dump);
         assert_eq!(warnings(&report), [""; 0], "{}", dump.name);
-        assert_eq!(report["verdict"]["status"], "healthy", "{}: {}", dump.name, report["completeness"]);
+        assert_eq!(
+            report["verdict"]["status"], "healthy",
+            "{}: {}",
+            dump.name, report["completeness"]
+        );
     }
 }
 
@@ -124,7 +146,11 @@ fn a_dump_without_its_names_is_never_healthy() {
     for dump in dumps_of("zoo").iter().filter(|dump| dump.major() < 7) {
         let report = dumptriage!(dump.path(), "--json").success().json();
         assert_eq!(report["verdict"]["status"], "inconclusive", "{}", dump.name);
-        assert!(report["completeness"].to_string().contains("--binaries"), "{}", dump.name);
+        assert!(
+            report["completeness"].to_string().contains("--binaries"),
+            "{}",
+            dump.name
+        );
     }
 }
 
@@ -137,7 +163,10 @@ fn a_truncated_dump_is_never_healthy_and_clears_no_memory_rule() {
     let report = dumptriage!(cut.path(), "--json").exits(3).json();
     assert_eq!(report["verdict"]["status"], "inconclusive");
     assert_eq!(report["completeness"]["complete"], false);
-    assert_eq!(super::check(&report, "loh-fragmentation")["outcome"], "not_checked");
+    assert_eq!(
+        super::check(&report, "loh-fragmentation")["outcome"],
+        "not_checked"
+    );
 }
 
 #[test]
@@ -147,9 +176,15 @@ fn snapshots_and_native_cores_get_a_verdict_too() {
         ("other/native/server-healthy.core.zst", "healthy"),
         ("public/rust-minidump/test.dmp.zst", "problem"),
     ] {
-        let Some(path) = corpus_file(file) else { return };
+        let Some(path) = corpus_file(file) else {
+            return;
+        };
         let report = dumptriage!(unpacked(&path), "--json").success().json();
-        assert_eq!(report["verdict"]["status"], status, "{file}: {}", report["verdict"]);
+        assert_eq!(
+            report["verdict"]["status"], status,
+            "{file}: {}",
+            report["verdict"]
+        );
     }
 }
 
@@ -157,20 +192,38 @@ fn snapshots_and_native_cores_get_a_verdict_too() {
 fn signatures_are_equal_for_one_problem_and_differ_between_problems() {
     let mut signatures = BTreeMap::<String, BTreeSet<String>>::new();
     // Mini and triage dumps may lack the frames that a signature is made of.
-    for dump in dumps_of("").iter().filter(|dump| !["mini", "triage"].contains(&dump.kind())) {
+    for dump in dumps_of("")
+        .iter()
+        .filter(|dump| !["mini", "triage"].contains(&dump.kind()))
+    {
         let report = report_of(dump);
         if report["verdict"]["status"] == "problem" {
-            let problem = dump.scenario().trim_end_matches(|c: char| c == '-' || c.is_ascii_digit());
-            signatures.entry(problem.to_owned()).or_default().insert(report["signature"].to_string());
+            let problem = dump
+                .scenario()
+                .trim_end_matches(|c: char| c == '-' || c.is_ascii_digit());
+            signatures
+                .entry(problem.to_owned())
+                .or_default()
+                .insert(report["signature"].to_string());
         }
     }
-    assert!(signatures.values().all(|of_problem| of_problem.len() == 1), "{signatures:#?}");
-    assert_eq!(signatures.values().collect::<BTreeSet<_>>().len(), signatures.len());
+    assert!(
+        signatures.values().all(|of_problem| of_problem.len() == 1),
+        "{signatures:#?}"
+    );
+    assert_eq!(
+        signatures.values().collect::<BTreeSet<_>>().len(),
+        signatures.len()
+    );
     assert!(signatures.len() >= 2);
 }
 
 #[test]
 fn the_report_is_the_same_for_any_number_of_jobs() {
-    let report = |jobs| dumptriage!(socket_pool().path(), "--json", "--jobs", jobs).success().stdout;
+    let report = |jobs| {
+        dumptriage!(socket_pool().path(), "--json", "--jobs", jobs)
+            .success()
+            .stdout
+    };
     assert_eq!(report("1"), report("5"));
 }

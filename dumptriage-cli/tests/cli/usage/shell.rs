@@ -41,23 +41,45 @@ fn each_step_of_the_model_case_runs_in_its_sos_spelling() {
     let types = expected["types"].as_array().unwrap();
     let mt = text(&types.iter().find(|row| row["name"] == name).unwrap()["mt"]);
     let listed = same_as(
-        &format!("!dumpheap -mt {} {low} {high} -top 1 -json", mt.trim_start_matches("0x")),
+        &format!(
+            "!dumpheap -mt {} {low} {high} -top 1 -json",
+            mt.trim_start_matches("0x")
+        ),
         &format!("dumpheap --mt {mt} {low} {high} --top 1 --json"),
     );
     let listed: Value = serde_json::from_str(&listed).unwrap();
     let address = text(&listed["objects"][0]["address"]);
     let digits = format!("{:0>16}", address.trim_start_matches("0x"));
     let as_windbg = format!("{}`{}", &digits[..8], &digits[8..]);
-    assert!(same_as(&format!("!gcroot {as_windbg}"), &format!("gcroot {address}")).contains(name));
+    assert!(
+        same_as(
+            &format!("!gcroot {as_windbg}"),
+            &format!("gcroot {address}")
+        )
+        .contains(name)
+    );
     assert!(same_as(&format!("!do {as_windbg}"), &format!("dumpobj {address}")).contains(name));
-    same_as(&format!("!objsize {as_windbg}"), &format!("retained {address}"));
+    same_as(
+        &format!("!objsize {as_windbg}"),
+        &format!("retained {address}"),
+    );
 
-    let info = dumptriage!("info", socket_pool().path(), "--json").success().json();
+    let info = dumptriage!("info", socket_pool().path(), "--json")
+        .success()
+        .json();
     let modules = info["modules"].as_array().unwrap();
-    let lab = modules.iter().find(|module| module["name"] == "Lab.dll").unwrap();
+    let lab = modules
+        .iter()
+        .find(|module| module["name"] == "Lab.dll")
+        .unwrap();
     let folder = tempfile::tempdir().unwrap();
     let file = folder.path().join("Lab.dll");
-    shell(&[&format!("!savemodule {} \"{}\"", text(&lab["base"]), file.display())]).success();
+    shell(&[&format!(
+        "!savemodule {} \"{}\"",
+        text(&lab["base"]),
+        file.display()
+    )])
+    .success();
     assert!(fs::read(file).unwrap().starts_with(b"MZ"));
 }
 
@@ -67,9 +89,17 @@ fn other_sos_spellings_run_as_typed() {
     same_as("!pe -nested", "pe");
     same_as("!sos.threads", "threads");
     same_as("!analyze -v", "triage");
-    let arrays = shell(&["!dumpheap -type System.Byte[] -top 1 -json"]).success().json();
+    let arrays = shell(&["!dumpheap -type System.Byte[] -top 1 -json"])
+        .success()
+        .json();
     let address = text(&arrays["objects"][0]["address"]);
-    assert!(same_as(&format!("!dumparray {address}"), &format!("dumpobj {address}")).contains("Byte[]"));
+    assert!(
+        same_as(
+            &format!("!dumparray {address}"),
+            &format!("dumpobj {address}")
+        )
+        .contains("Byte[]")
+    );
 }
 
 #[test]
@@ -82,7 +112,11 @@ fn a_reports_next_command_can_be_pasted() {
 #[test]
 fn a_script_goes_on_after_an_error_and_reports_it_at_the_end() {
     let script = tempfile::NamedTempFile::new().unwrap();
-    fs::write(&script, "\u{feff}# Saved on Windows\r\n\r\n!nonesuch\r\ninfo\r\nq\r\nthreads\r\n").unwrap();
+    fs::write(
+        &script,
+        "\u{feff}# Saved on Windows\r\n\r\n!nonesuch\r\ninfo\r\nq\r\nthreads\r\n",
+    )
+    .unwrap();
     let mut command = Command::new(binary());
     command.arg("shell").arg(socket_pool().path());
     let run = Run::of(command.stdin(File::open(&script).unwrap())).exits(2);
@@ -94,7 +128,10 @@ fn a_script_goes_on_after_an_error_and_reports_it_at_the_end() {
 fn a_lines_options_end_with_the_line() {
     let (json, plain) = (shell(&["info --json"]).stdout, shell(&["info"]).stdout);
     assert_ne!(json, plain);
-    assert_eq!(shell(&["info --json", "info"]).success().stdout, json + &plain);
+    assert_eq!(
+        shell(&["info --json", "info"]).success().stdout,
+        json + &plain
+    );
 }
 
 /// `script` gives the shell a terminal; its options are those of util-linux.
@@ -104,11 +141,17 @@ fn on_a_terminal_it_completes_remembers_and_survives_ctrl_c() {
     use std::io::{BufReader, Read, Write};
     use std::process::Stdio;
 
-    let Some(script) = test_support::tool("script") else { return };
+    let Some(script) = test_support::tool("script") else {
+        return;
+    };
     let home = tempfile::tempdir().unwrap();
     let mut child = Command::new(script)
         .args(["-qec", r#"exec "$BINARY" shell "$DUMP""#, "/dev/null"])
-        .envs([("BINARY", binary()), ("DUMP", socket_pool().path()), ("HOME", home.path().into())])
+        .envs([
+            ("BINARY", binary()),
+            ("DUMP", socket_pool().path()),
+            ("HOME", home.path().into()),
+        ])
         .env("TERM", "xterm")
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
@@ -137,5 +180,8 @@ fn on_a_terminal_it_completes_remembers_and_survives_ctrl_c() {
     press("q\r", ENTERED);
     assert!(child.wait().unwrap().success());
     let history = fs::read_to_string(home.path().join(".dumptriage_history")).unwrap();
-    assert!(history.contains("!gcroot -type Lab.HttpSocketTokenPool"), "{history}");
+    assert!(
+        history.contains("!gcroot -type Lab.HttpSocketTokenPool"),
+        "{history}"
+    );
 }

@@ -11,7 +11,10 @@ use crate::report::socket_pool;
 fn a_dump_alone_means_triage_wherever_the_options_stand() {
     let dump = socket_pool().path();
     let triage = dumptriage!("triage", dump, "--json").success().stdout;
-    assert_eq!(dumptriage!("--jobs", "2", "--fail-on=critical", "--json", dump).stdout, triage);
+    assert_eq!(
+        dumptriage!("--jobs", "2", "--fail-on=critical", "--json", dump).stdout,
+        triage
+    );
 }
 
 #[test]
@@ -28,8 +31,18 @@ fn a_missing_empty_or_foreign_file_gets_one_line_and_exit_4() {
 
 #[test]
 fn wrong_usage_is_exit_2_with_a_hint() {
-    assert!(dumptriage!("dumphep", "app.dmp").exits(2).stderr.contains("'dumpheap'"));
-    assert!(dumptriage!("rules", "nonesuch").exits(2).stderr.contains("dumptriage rules"));
+    assert!(
+        dumptriage!("dumphep", "app.dmp")
+            .exits(2)
+            .stderr
+            .contains("'dumpheap'")
+    );
+    assert!(
+        dumptriage!("rules", "nonesuch")
+            .exits(2)
+            .stderr
+            .contains("dumptriage rules")
+    );
     dumptriage!("app.dmp", "--json", "--markdown").exits(2);
     dumptriage!("app.dmp", "--jobs", "0").exits(2);
     test_support::run([""; 0]).exits(2);
@@ -37,16 +50,26 @@ fn wrong_usage_is_exit_2_with_a_hint() {
 
 #[test]
 fn a_dump_without_a_heap_says_so_as_its_answer() {
-    let Some(dump) = corpus_file("public/rust-minidump/test.dmp.zst") else { return };
+    let Some(dump) = corpus_file("public/rust-minidump/test.dmp.zst") else {
+        return;
+    };
     let answer = dumptriage!("eeheap", dump, "--json").success().json();
     assert_eq!(answer["unavailable"]["absent"], true);
-    assert!(dumptriage!("eeheap", dump).success().stdout.contains(".NET"));
+    assert!(
+        dumptriage!("eeheap", dump)
+            .success()
+            .stdout
+            .contains(".NET")
+    );
 }
 
 #[test]
 fn a_closed_pipe_is_quiet_and_keeps_the_exit_code() {
     let dump = socket_pool().path();
-    for (words, code) in [(&["dumpheap", "--json"][..], 0), (&["triage", "--fail-on", "warning"], 1)] {
+    for (words, code) in [
+        (&["dumpheap", "--json"][..], 0),
+        (&["triage", "--fail-on", "warning"], 1),
+    ] {
         let (reader, writer) = std::io::pipe().unwrap();
         drop(reader);
         let run = Run::of(Command::new(binary()).args(words).arg(&dump).stdout(writer));
@@ -58,12 +81,14 @@ fn a_closed_pipe_is_quiet_and_keeps_the_exit_code() {
 #[test]
 fn ctrl_c_is_exit_130() {
     use std::io::{Read, Write};
-    let mut child = (Command::new(binary()).arg("shell").arg(socket_pool().path()))
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::null())
-        .spawn()
-        .unwrap();
+    let mut child = (Command::new(binary())
+        .arg("shell")
+        .arg(socket_pool().path()))
+    .stdin(Stdio::piped())
+    .stdout(Stdio::piped())
+    .stderr(Stdio::null())
+    .spawn()
+    .unwrap();
     let mut input = child.stdin.take().unwrap();
     writeln!(input, "help").unwrap();
     child.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
@@ -73,11 +98,16 @@ fn ctrl_c_is_exit_130() {
 
 fn type_statistics(variables: &[(&str, &str)]) -> String {
     let mut command = Command::new(binary());
-    command.arg("dumpheap").arg(socket_pool().path()).args(["--stat", "--top", "5000"]);
+    command
+        .arg("dumpheap")
+        .arg(socket_pool().path())
+        .args(["--stat", "--top", "5000"]);
     for variable in ["COLUMNS", "NO_COLOR", "CLICOLOR_FORCE"] {
         command.env_remove(variable);
     }
-    Run::of(command.envs(variables.iter().copied())).success().stdout
+    Run::of(command.envs(variables.iter().copied()))
+        .success()
+        .stdout
 }
 
 #[test]
@@ -106,8 +136,20 @@ fn every_command_has_an_example_a_man_page_and_completions() {
         .collect();
     assert!(names.len() > 25);
     for name in names {
-        assert!(dumptriage!(name, "--help").success().stdout.contains("Example"), "{name}");
-        assert!(folder.path().join(format!("dumptriage-{name}.1")).is_file(), "{name}");
-        assert!(completions.contains(&format!("'dumptriage;{name}'")), "{name}");
+        assert!(
+            dumptriage!(name, "--help")
+                .success()
+                .stdout
+                .contains("Example"),
+            "{name}"
+        );
+        assert!(
+            folder.path().join(format!("dumptriage-{name}.1")).is_file(),
+            "{name}"
+        );
+        assert!(
+            completions.contains(&format!("'dumptriage;{name}'")),
+            "{name}"
+        );
     }
 }
