@@ -29,8 +29,7 @@ pub struct Process {
     pub started_at: Option<i64>,
     pub cpu_time: Option<CpuTime>,
     pub processors: Option<u32>,
-    /// Open handles, where the dump lists them.
-    pub handle_count: Option<u64>,
+
     /// In the dump's order.
     pub threads: Vec<Thread>,
     /// In address order. An assembly that is mapped twice is here twice.
@@ -180,7 +179,7 @@ impl Process {
             started_at: None,
             cpu_time: None,
             processors: None,
-            handle_count: None,
+
             threads: Vec::new(),
             modules: Vec::new(),
             module_timestamps: BTreeMap::new(),

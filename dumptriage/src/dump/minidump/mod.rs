@@ -13,7 +13,7 @@ use minidump::{MinidumpMiscInfo, MinidumpSystemInfo};
 use minidump_common::format::{MINIDUMP_MODULE, MINIDUMP_STREAM_TYPE as Stream, VS_FFI_SIGNATURE};
 
 use self::streams::Streams;
-use super::fields::Fields;
+
 use super::{AddressSpace, Cause, CpuTime, Kind, Process, file_mappings, limits};
 use crate::gap::Gap;
 
@@ -53,10 +53,7 @@ pub(super) fn read(file: &Bytes, gaps: &mut Vec<Gap>) -> Result<Process, Cause> 
     process.processors = Some(system.raw.number_of_processors.into()).filter(|&count| count > 0);
     process.kind = kind(&streams);
     process.captured_at = Some(streams.dump.header.time_date_stamp.into()).filter(|&time| time > 0);
-    process.handle_count = streams
-        .bytes(Stream::HandleDataStream)
-        .u32_at(8)
-        .map(u64::from);
+
     read_modules(&streams, &mut process)?;
     process.name = process
         .modules
