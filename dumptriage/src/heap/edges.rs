@@ -13,6 +13,7 @@ use crate::graph::{Edges, Graph, MAX_LEN, Node, Root};
 use crate::units::{Address, count, counted};
 
 const DANGLING_EXAMPLES: usize = 16;
+const BATCH: usize = 1024;
 
 /// A reference that leads to no object.
 #[derive(Clone, Copy, Debug)]
@@ -114,13 +115,18 @@ fn edges(
         .collect();
     static_arrays.sort_unstable();
     static_arrays.dedup();
-    let allocators: Vec<Option<Node>> = index
+    let is_object = |&address: &u64| index.node(address).is_some();
+    let allocators: Vec<Option<u64>> = index
         .method_tables()
         .iter()
-        .map(|&mt| index.node(runtime.loader_allocator(runtime.method_table(mt)?)?))
+        .map(|&mt| {
+            runtime
+                .loader_allocator(runtime.method_table(mt)?)
+                .filter(is_object)
+        })
         .collect();
 
-    // Each node's entry is first the end of its edges within its segment.
+    // Each node's entry is first the number of its edges.
     let mut offsets = vec![0u32; index.len() + 1];
     let shares = split_by_segment(&mut offsets[1..], stats)
         .enumerate()
@@ -128,50 +134,52 @@ fn edges(
     let parts = heap.each_segment(
         "Following references",
         shares,
-        |walker, segment, (near, ends)| {
-            let first = index.nodes_of_segment(near).start;
-            let mut dependents = dependents[dependents.partition_point(|&(key, _)| key < first)..]
+        |walker, segment, (near, degrees)| {
+            let nodes = index.nodes_of_segment(near);
+            let mut dependents = dependents
+                [dependents.partition_point(|&(key, _)| key < nodes.start)..]
                 .iter()
                 .peekable();
             let mut static_arrays = static_arrays
-                [static_arrays.partition_point(|&array| array < first)..]
+                [static_arrays.partition_point(|&array| array < nodes.start)..]
                 .iter()
                 .peekable();
-            let (mut targets, mut references) =
-                (Vec::with_capacity(2 * ends.len()), References::default());
-            let mut slots = (first..).zip(ends);
+            let mut part = SegmentEdges::new(index, near, degrees);
+            let (mut nodes, mut count, mut sum) = (nodes, 0, 0u64);
             walker.walk(segment, |found| {
                 if found.table.is_free() {
                     return;
                 }
-                let Some((node, end)) = slots.next() else {
-                    return;
-                };
+                let Some(node) = nodes.next() else { return };
                 let stores_statics = static_arrays.next_if_eq(&&node).is_some();
                 found.references(runtime, |offset, target| {
-                    references.count += 1;
-                    references.wrapping_sum = references.wrapping_sum.wrapping_add(target);
-                    match index.node_near(near, target) {
-                        Some(_)
-                            if stores_statics
-                                && static_slots.contains(&(found.address + offset)) => {}
-                        Some(target) => targets.push(target),
-                        None => references.note_dangling(DanglingReference {
-                            holder: found.address,
-                            offset,
-                            target,
-                        }),
+                    count += 1;
+                    sum = sum.wrapping_add(target);
+                    if !(stores_statics && static_slots.contains(&(found.address + offset))) {
+                        part.add(node, offset, target);
                     }
                 });
                 while let Some(&(_, value)) = dependents.next_if(|&&(key, _)| key == node) {
-                    targets.push(value);
+                    part.add(node, 0, value);
                 }
-                if found.table.is_collectible {
-                    targets.extend(allocators[index.type_of(node) as usize]);
+                if let Some(allocator) = found
+                    .table
+                    .is_collectible
+                    .then(|| allocators[index.type_of(node) as usize])
+                    .flatten()
+                {
+                    part.add(node, 0, allocator);
                 }
-                *end = targets.len() as u32;
             });
-            (targets, references)
+            part.resolve();
+            (
+                part.targets,
+                References {
+                    count,
+                    wrapping_sum: sum,
+                    ..part.references
+                },
+            )
         },
     );
 
@@ -187,20 +195,77 @@ fn edges(
         ));
     }
     let (mut targets, mut references) = (Vec::with_capacity(total), References::default());
-    for ((part, found), ends) in parts
-        .into_iter()
-        .zip(split_by_segment(&mut offsets[1..], stats))
-    {
-        let base = targets.len() as u32;
-        ends.iter_mut().for_each(|end| *end += base);
+    for (part, found) in parts {
         targets.extend(part);
         references.merge(found);
+    }
+    let mut end = 0;
+    for degree in &mut offsets {
+        end += *degree;
+        *degree = end;
     }
     Ok((Edges { offsets, targets }, references))
 }
 
+/// One segment's edges. Targets are looked up in batches, so that their cache misses overlap.
+struct SegmentEdges<'a> {
+    index: &'a ObjectIndex,
+    segment: usize,
+    degrees: &'a mut [u32],
+    /// For each address in `batch`, the node that refers to it and where.
+    holders: Vec<(Node, u64)>,
+    batch: Vec<u64>,
+    targets: Vec<Node>,
+    references: References,
+}
+
+impl<'a> SegmentEdges<'a> {
+    fn new(index: &'a ObjectIndex, segment: usize, degrees: &'a mut [u32]) -> Self {
+        let targets = Vec::with_capacity(2 * degrees.len());
+        Self {
+            index,
+            segment,
+            degrees,
+            holders: Vec::new(),
+            batch: Vec::new(),
+            targets,
+            references: References::default(),
+        }
+    }
+
+    #[inline]
+    fn add(&mut self, holder: Node, offset: u64, target: u64) {
+        self.holders.push((holder, offset));
+        self.batch.push(target);
+        if self.batch.len() == BATCH {
+            self.resolve();
+        }
+    }
+
+    fn resolve(&mut self) {
+        let first = self.index.nodes_of_segment(self.segment).start;
+        let nodes = self.index.nodes_near(self.segment, &self.batch);
+        for ((node, &target), (holder, offset)) in
+            nodes.zip(&self.batch).zip(self.holders.drain(..))
+        {
+            match node {
+                Some(node) => {
+                    self.targets.push(node);
+                    self.degrees[(holder - first) as usize] += 1;
+                }
+                None => self.references.note_dangling(|| DanglingReference {
+                    holder: self.index.address(holder),
+                    offset,
+                    target,
+                }),
+            }
+        }
+        self.batch.clear();
+    }
+}
+
 /// From each dependent handle's key to its value, in the keys' order.
-fn dependent_edges(heap: ManagedHeap, index: &ObjectIndex) -> Vec<(Node, Node)> {
+fn dependent_edges(heap: ManagedHeap, index: &ObjectIndex) -> Vec<(Node, u64)> {
     let handles = heap
         .runtime
         .handles()
@@ -208,7 +273,14 @@ fn dependent_edges(heap: ManagedHeap, index: &ObjectIndex) -> Vec<(Node, Node)> 
         .iter()
         .filter(|handle| handle.kind == HandleKind::Dependent);
     let mut edges: Vec<_> = handles
-        .filter_map(|handle| Some((index.node(handle.target)?, index.node(handle.dependent?)?)))
+        .filter_map(|handle| {
+            Some((
+                index.node(handle.target)?,
+                handle
+                    .dependent
+                    .filter(|&value| index.node(value).is_some())?,
+            ))
+        })
         .collect();
     edges.sort_unstable();
     edges
@@ -216,10 +288,10 @@ fn dependent_edges(heap: ManagedHeap, index: &ObjectIndex) -> Vec<(Node, Node)> 
 
 impl References {
     #[cold]
-    fn note_dangling(&mut self, reference: DanglingReference) {
+    fn note_dangling(&mut self, reference: impl FnOnce() -> DanglingReference) {
         self.dangling += 1;
         if self.dangling_examples.len() < DANGLING_EXAMPLES {
-            self.dangling_examples.push(reference);
+            self.dangling_examples.push(reference());
         }
     }
 

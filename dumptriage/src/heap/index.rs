@@ -42,6 +42,8 @@ struct SegmentIndex {
 pub struct ObjectIndex {
     /// In the order of the heap's segments.
     segments: Vec<SegmentIndex>,
+    /// Kept apart, so that a search through them stays in the cache.
+    segment_starts: Vec<u64>,
     word_shift: u32,
     /// The MethodTable of each type id, ascending.
     tables: Vec<u64>,
@@ -176,6 +178,7 @@ impl Fact for ObjectIndex {
             thin_locked.extend(indexed.thin_locked);
         }
         Ok(Self {
+            segment_starts: segments.iter().map(|segment| segment.span.start).collect(),
             segments,
             word_shift,
             tables,
@@ -229,6 +232,14 @@ impl Starts {
 }
 
 impl SegmentIndex {
+    #[inline]
+    fn block(&self, address: u64, word_shift: u32) -> Option<&Block> {
+        let Starts::Bitmap(blocks) = &self.starts else {
+            return None;
+        };
+        blocks.get((((address - self.span.start) >> word_shift) / BLOCK_WORDS) as usize)
+    }
+
     /// How many of the segment's objects start before `address`, and whether one starts at it.
     #[inline]
     fn rank(&self, address: u64, word_shift: u32) -> (u32, bool) {
@@ -289,10 +300,11 @@ impl ObjectIndex {
 
     #[inline]
     fn segment_around(&self, address: u64) -> Option<&SegmentIndex> {
-        let before = &self.segments[..self
-            .segments
-            .partition_point(|segment| segment.span.start <= address)];
-        before.last().filter(|segment| address < segment.span.end)
+        let index = self
+            .segment_starts
+            .partition_point(|&start| start <= address)
+            .checked_sub(1)?;
+        Some(&self.segments[index]).filter(|segment| address < segment.span.end)
     }
 
     /// The object that starts at `address`.
@@ -301,15 +313,32 @@ impl ObjectIndex {
         self.node_in(self.segment_around(address)?, address)
     }
 
-    /// As [`Self::node`], quicker when the object is in the segment with index `near`.
-    #[inline]
-    pub(super) fn node_near(&self, near: usize, address: u64) -> Option<Node> {
+    /// [`Self::node`] of each address; most are expected in the segment with index `near`.
+    pub(super) fn nodes_near(
+        &self,
+        near: usize,
+        addresses: &[u64],
+    ) -> impl Iterator<Item = Option<Node>> {
         let near = &self.segments[near];
-        if near.span.contains(&address) {
-            self.node_in(near, address)
-        } else {
-            self.node(address)
-        }
+        let around = |&address: &u64| {
+            if near.span.contains(&address) {
+                Some(near)
+            } else {
+                self.segment_around(address)
+            }
+        };
+        let segments: Vec<_> = addresses.iter().map(around).collect();
+        // A loop with nothing else in it has many cache misses under way at once.
+        let blocks: Vec<_> = segments
+            .iter()
+            .zip(addresses)
+            .filter_map(|(segment, &address)| (*segment)?.block(address, self.word_shift))
+            .collect();
+        std::hint::black_box(blocks.iter().fold(0, |all, block| all | block.starts));
+        segments
+            .into_iter()
+            .zip(addresses)
+            .map(|(segment, &address)| self.node_in(segment?, address))
     }
 
     #[inline]

@@ -378,7 +378,7 @@ fn walk<'s>(
     let parts = heap.each_segment(
         "Filtering objects",
         heap.segment_indexes(),
-        |walker, segment, index| {
+        |walker, segment, _| {
             let mut accepted = Accepted::default();
             if segment.end <= filter.addresses.start || segment.start >= filter.addresses.end {
                 return accepted;
@@ -391,7 +391,7 @@ fn walk<'s>(
                 let is_live = || {
                     liveness.map(|(objects, liveness)| {
                         objects
-                            .node_near(index, found.address)
+                            .node(found.address)
                             .is_some_and(|node| liveness.is_live(node))
                     })
                 };
