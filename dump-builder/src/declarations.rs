@@ -46,12 +46,26 @@ pub(crate) enum Kind {
     Enum,
 }
 
+/// What a field's value belongs to.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Scope {
+    Instance,
+    Domain,
+    Thread,
+}
+
 #[derive(Clone)]
 pub(crate) struct Field {
     pub name: String,
     pub of: Type,
-    pub is_static: bool,
+    pub scope: Scope,
     pub row: u64,
+}
+
+impl Field {
+    pub fn is_static(&self) -> bool {
+        self.scope != Scope::Instance
+    }
 }
 
 #[derive(Clone)]
@@ -146,15 +160,18 @@ impl Catalogue {
                         .push((name.to_string(), method_row));
                 }
             } else {
-                let is_static = words[0] == "static";
-                let words = &words[usize::from(is_static)..];
+                let (scope, words) = match words[0] {
+                    "static" => (Scope::Domain, &words[1..]),
+                    "threadstatic" => (Scope::Thread, &words[1..]),
+                    _ => (Scope::Instance, &words[..]),
+                };
                 let of = self.parse_in(words[0], &self.definitions[next - 1].parameters);
                 for name in &words[1..] {
                     field_row += 1;
                     let field = Field {
                         name: name.to_string(),
                         of: of.clone(),
-                        is_static,
+                        scope,
                         row: field_row,
                     };
                     self.definitions[next - 1].fields.push(field);

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use rustc_hash::FxHashMap;
 
 use crate::Runtime;
-use crate::layout::ImageLinks;
+use crate::layout::{Family, ImageLinks, PeFile};
 use crate::metadata::{Metadata, PeImage, Table};
 use crate::target::file_name;
 
@@ -26,7 +26,32 @@ pub struct Module {
 }
 
 impl Module {
+    fn of_framework(runtime: &Runtime, address: u64) -> Self {
+        let PeFile {
+            path,
+            mut bases,
+            is_dynamic,
+        } = PeFile::of(runtime, address).unwrap_or_default();
+        // An NGEN image holds its own Module.
+        let own_image = runtime.image_at(address);
+        bases.extend(own_image.map(|image| image.base));
+        bases.sort_unstable();
+        bases.dedup();
+        Self {
+            address,
+            path: path.or_else(|| Some(own_image?.path.clone())),
+            simple_name: is_dynamic.then(|| "dynamic module".to_owned()),
+            bases,
+            is_dynamic,
+            file: OnceLock::new(),
+            metadata: OnceLock::new(),
+        }
+    }
+
     fn read(runtime: &Runtime, links: &ImageLinks, address: u64) -> Self {
+        if runtime.layout().family == Family::Framework {
+            return Self::of_framework(runtime, address);
+        }
         let reader = runtime.reader();
         let mut bases = links.bases(reader, address);
         let name_pointer = links.name_pointer(reader, address);
@@ -202,7 +227,10 @@ impl Runtime {
                 Ok(layout) => layout.modules(self.reader()),
                 Err(_) => (core().into_iter().collect(), false),
             };
-            let links = ImageLinks::discover(self, &addresses);
+            let links = match self.layout().family {
+                Family::Core => ImageLinks::discover(self, &addresses),
+                Family::Framework => ImageLinks::default(),
+            };
             let mut by_address = FxHashMap::default();
             let mut list = Vec::new();
             for address in addresses {

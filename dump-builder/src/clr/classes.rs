@@ -3,7 +3,7 @@
 use super::modules::Map;
 use super::types::Loaded;
 use super::{Clr, Version};
-use crate::declarations::{CLASS, Definition};
+use crate::declarations::{CLASS, Definition, Scope};
 use crate::record::Record;
 
 /// The counts after an EEClass: instance fields, methods, statics, reference statics, and seven more.
@@ -11,6 +11,8 @@ type Counts = [u64; 11];
 
 /// What differs between one EEClass and another.
 struct Class {
+    /// The module that defines it.
+    module: usize,
     row: u64,
     element_type: u8,
     fields: u64,
@@ -27,7 +29,7 @@ impl Clr<'_> {
         loaded: &Loaded,
         element_type: u8,
     ) {
-        let statics = || definition.fields.iter().filter(|field| field.is_static);
+        let statics = || definition.fields.iter().filter(|field| field.is_static());
         let mut counts = Counts::default();
         counts[..4].copy_from_slice(&[
             loaded.shape.slots.len() as u64,
@@ -42,6 +44,7 @@ impl Clr<'_> {
         self.write_ee_class(
             loaded,
             Class {
+                module: definition.module,
                 row: definition.row,
                 element_type,
                 fields,
@@ -62,12 +65,13 @@ impl Clr<'_> {
         let mut extra = self.record();
         extra.u32s(&[rank.max(1), storage.into()]);
         if self.version.shares_reference_arrays() {
-            extra.pointers(&[element]);
+            extra.pointers(&[element, 0]);
         }
         let element_type = if rank == 0 { 0x1d } else { 0x14 };
         self.write_ee_class(
             loaded,
             Class {
+                module: loaded.module,
                 row: 0,
                 element_type,
                 fields: 0,
@@ -84,7 +88,7 @@ impl Clr<'_> {
         let mut record = self.record();
         record.pointers(&[0]);
         if is_40 {
-            record.pointers(&[self.modules[loaded.module].address]);
+            record.pointers(&[self.modules[class.module].address]);
         }
         record.pointers(&[0, loaded.method_table]);
         for list in [class.fields, class.methods] {
@@ -123,8 +127,10 @@ impl Clr<'_> {
         if definition.fields.is_empty() {
             return 0;
         }
-        let (statics, instance): (Vec<_>, Vec<_>) =
-            definition.fields.iter().partition(|field| field.is_static);
+        let (statics, instance): (Vec<_>, Vec<_>) = definition
+            .fields
+            .iter()
+            .partition(|field| field.is_static());
         let slots = &loaded.shape.slots[loaded.shape.slots.len() - instance.len()..];
         let first = self.allocate_in(
             loaded.module,
@@ -136,15 +142,9 @@ impl Clr<'_> {
                 .get(index)
                 .map(|slot| (slot.offset, slot.storage))
                 .unwrap_or_else(|| {
-                    let storage = self.catalogue.storage(&field.of);
-                    let (reference, primitive) = self.statics_before(definition.module, field.row);
                     (
-                        if storage == CLASS {
-                            reference
-                        } else {
-                            primitive
-                        },
-                        storage,
+                        self.static_offset(definition, field),
+                        self.catalogue.storage(&field.of),
                     )
                 });
             let name_hash = self.process.random.u64(..0x80) << 17;
@@ -154,10 +154,15 @@ impl Clr<'_> {
             } else {
                 1 << 27
             };
+            let scope = match field.scope {
+                Scope::Instance => 0,
+                Scope::Domain => 1,
+                Scope::Thread => 3,
+            };
             let address = first + list.len();
             list.pointers(&[self.pointer_from(address, loaded.method_table)]);
             list.u32s(&[
-                field.row | name_hash | u64::from(field.is_static) << 24 | private,
+                field.row | name_hash | scope << 24 | private,
                 offset | u64::from(storage) << 27,
             ]);
             if definition.parameters.is_empty() {

@@ -7,6 +7,8 @@ use crate::memory::{Access, Arena};
 use crate::process::{Cpu, Process};
 
 const HEAP_SIZE: u64 = 0x1_0000;
+/// The heap starts with its own description.
+const HEADER_SIZE: u64 = 0x80;
 const BODY_SIZE: u64 = 0x40;
 /// Where in each body its one call returns to.
 const RETURN_OFFSET: u64 = 0x20;
@@ -24,9 +26,8 @@ pub(super) struct CodeHeap {
 impl CodeHeap {
     pub fn new(process: &mut Process) -> Self {
         let mut free = process.arena(HEAP_SIZE, Access::Execute);
-        // The heap starts with its own description.
         Self {
-            base: free.take(0x80, 1),
+            base: free.take(HEADER_SIZE, 1),
             free,
             methods: BTreeMap::new(),
             starts: Vec::new(),
@@ -113,11 +114,11 @@ impl Clr<'_> {
             &[
                 0,
                 heap,
-                base + 0x80,
+                base + HEADER_SIZE,
                 self.code.free.next,
                 base,
                 map,
-                HEAP_SIZE,
+                HEAP_SIZE - HEADER_SIZE,
             ],
         );
         const CODE_HEAP: u64 = 2;

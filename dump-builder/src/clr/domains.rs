@@ -1,9 +1,11 @@
-//! AppDomains, and the static fields that each holds.
+//! AppDomains, and what each holds for the modules loaded into it.
 
 use std::collections::BTreeMap;
 
-use super::{Clr, HandleKind, Object};
-use crate::declarations::CLASS;
+use super::statics::TABLE_LENGTH;
+use super::{Clr, HandleKind};
+use crate::declarations::Scope;
+use crate::memory::Arena;
 
 /// The slots in the first array of reference statics.
 const STATIC_SLOTS: u64 = 1020;
@@ -11,16 +13,18 @@ const STATIC_SLOTS: u64 = 1020;
 pub(super) struct Domain {
     pub address: u64,
     name: String,
-    /// The next unused slot for reference statics.
-    next_slot: u64,
-    modules: BTreeMap<usize, LocalModule>,
+    /// The unused slots for reference statics.
+    pub slots: Arena,
+    pub modules: BTreeMap<usize, LocalModule>,
 }
 
 /// What one domain holds for one module.
-struct LocalModule {
+pub(super) struct LocalModule {
     address: u64,
     assembly: u64,
-    reference_statics: u64,
+    pub reference_statics: u64,
+    /// The statics of generic types.
+    pub side_table: u64,
 }
 
 impl Clr<'_> {
@@ -31,12 +35,13 @@ impl Clr<'_> {
         self.domains.push(Domain {
             address,
             name: name.to_owned(),
-            next_slot: 0,
+            slots: Arena { next: 0, end: 0 },
             modules: BTreeMap::new(),
         });
         let slots = self.new_pinned_array("Object[]", STATIC_SLOTS);
         self.handle(HandleKind::Pinned, slots);
-        self.domains[index].next_slot = self.element_address(slots, 0);
+        let [next, end] = [0, STATIC_SLOTS].map(|slot| self.element_address(slots, slot));
+        self.domains[index].slots = Arena { next, end };
         for module in 0..self.modules.len() {
             if self.modules[module]
                 .domain
@@ -48,9 +53,11 @@ impl Clr<'_> {
     }
 
     pub(super) fn add_to_domain(&mut self, module: usize, domain: usize) {
-        let (references, size) = self.statics_before(module, u64::MAX);
-        let reference_statics = self.domains[domain].next_slot;
-        self.domains[domain].next_slot += references;
+        let (references, size) = self.statics_before(module, Scope::Domain, u64::MAX);
+        let reference_statics = self.domains[domain].slots.take(references, self.width);
+        let side_table = self
+            .loader_heap
+            .take(2 * TABLE_LENGTH * self.width, self.width);
         let vtable = self.vtable("DomainAssembly");
         let loaded = &self.modules[module];
         let assembly = self.process.store_pointers(&[
@@ -69,63 +76,19 @@ impl Clr<'_> {
         } else {
             reference_statics
         };
-        self.put_pointers(address, &[assembly, 0, 0, 0, base, module as u64]);
+        self.put_pointers(
+            address,
+            &[assembly, side_table, TABLE_LENGTH, 0, base, module as u64],
+        );
         self.domains[domain].modules.insert(
             module,
             LocalModule {
                 address,
                 assembly,
                 reference_statics,
+                side_table,
             },
         );
-    }
-
-    /// The offsets at which the statics from field `row` on start: references, and primitives.
-    pub(super) fn statics_before(&self, module: usize, row: u64) -> (u64, u64) {
-        let defined = || {
-            self.catalogue
-                .definitions
-                .iter()
-                .filter(|definition| definition.module == module)
-        };
-        // One state byte per class comes before the primitives, which get 8 bytes each here.
-        let mut offsets = (
-            0,
-            (6 * self.width + defined().count() as u64 + 1).next_multiple_of(8),
-        );
-        for field in defined().flat_map(|definition| &definition.fields) {
-            match (
-                field.is_static && field.row < row,
-                self.catalogue.storage(&field.of),
-            ) {
-                (false, _) => {}
-                (true, CLASS) => offsets.0 += self.width,
-                (true, _) => offsets.1 += 8,
-            }
-        }
-        offsets
-    }
-
-    /// Sets `Type.field` in the newest domain.
-    pub(crate) fn set_static(&mut self, path: &str, value: Object) {
-        let (owner, name) = path.split_once('.').expect("a static is named Type.field");
-        self.load_named(owner);
-        let definition = &self.catalogue.definitions[self.catalogue.find(owner)];
-        let field = definition
-            .fields
-            .iter()
-            .find(|field| field.name == name)
-            .expect("the static is declared");
-        let (offset, _) = self.statics_before(definition.module, field.row);
-        let local = &self.domains[self.domains.len() - 1].modules[&definition.module];
-        const INITIALISED_AND_ALLOCATED: u64 = 5;
-        self.process.memory.put(
-            local.address + 6 * self.width + definition.row - 1,
-            1,
-            INITIALISED_AND_ALLOCATED,
-        );
-        self.put_pointers(local.reference_statics + offset, &[value.address]);
-        self.truth.references += 1;
     }
 
     pub(super) fn write_domains(&mut self) {
@@ -136,7 +99,7 @@ impl Clr<'_> {
             let modules = &self.domains[index].modules;
             if self.version.is_framework() {
                 let neutral = |module: &usize| self.modules[*module].domain.is_none();
-                let slots: Vec<_> = (0..16)
+                let slots: Vec<_> = (0..TABLE_LENGTH as usize)
                     .map(|module| {
                         modules
                             .get(&module)

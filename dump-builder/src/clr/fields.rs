@@ -73,7 +73,7 @@ impl Clr<'_> {
         arguments: &[Type],
         mut shape: Shape,
     ) -> Shape {
-        let instance = definition.fields.iter().filter(|field| !field.is_static);
+        let instance = definition.fields.iter().filter(|field| !field.is_static());
         let mut own: Vec<_> = instance
             .map(|field| self.slot(&field.name, &field.of.substitute(arguments)))
             .collect();

@@ -6,11 +6,11 @@ use crate::memory::{Access, PAGE};
 use crate::record::Record;
 
 const LARGE_OBJECT_SEGMENT: u64 = 8;
-const SERVER_HEAP_SIZE: u64 = 0x2000;
+const SERVER_HEAP_SIZE: u64 = 0x3800;
 
 impl Clr<'_> {
     pub(super) fn write_heaps(&mut self) {
-        self.start_generation(0);
+        self.close_heaps();
         let heaps = std::mem::take(&mut self.heaps.all);
         let addresses: Vec<_> = heaps.iter().map(|heap| self.write_heap(heap)).collect();
         if self.heaps.is_server {
@@ -53,7 +53,11 @@ impl Clr<'_> {
         }
         // The ephemeral segment's header is as the last collection left it: `allocated` is stale,
         // and objects that have since moved still lie between the true end and `used`.
-        self.put_pointers(ephemeral.base, &[heap.young_starts[0] + 3 * self.width]);
+        let collected_end = match self.collecting_thread {
+            Some(_) => ephemeral.allocated,
+            None => heap.young_starts[0] + 3 * self.width,
+        };
+        self.put_pointers(ephemeral.base, &[collected_end]);
         let used = self.write_stale_objects(ephemeral.allocated);
         self.put_pointers(ephemeral.base + 3 * self.width, &[used]);
 
@@ -63,12 +67,15 @@ impl Clr<'_> {
             ephemeral.base,
             self.write_finalizer_queue(heap),
         ];
+        // Other variables still hold the ends from after and before the last collection.
+        let leftovers = [collected_end, ephemeral.allocated + 9 * self.width];
         let ephemeral_range = [heap.young_starts[1], ephemeral.reserved];
         if !self.heaps.is_server {
             self.globals.push(table);
             allocation
                 .into_iter()
                 .chain(ephemeral_range)
+                .chain(leftovers)
                 .for_each(|value| self.global(&[value]));
             return 0;
         }
@@ -84,7 +91,8 @@ impl Clr<'_> {
             record
                 .pointers(&[0; 2])
                 .pointers(&ephemeral_range)
-                .pointers(&[0; 28])
+                .pointers(&leftovers)
+                .pointers(&[0; 26])
                 .pointers(&allocation[1..2]);
             record
                 .skip_to(table_offset)
@@ -197,7 +205,7 @@ impl Clr<'_> {
         });
         let ready = heap.finalizable[5].len() as u64;
         self.truth.ready_to_finalize += ready;
-        self.truth.finalizable += objects.len() as u64 - ready;
+        self.truth.finalizable += objects.len() as u64;
         let parts: [&[u64]; 2] = if self.layout.gc.fill_pointers_first {
             [&fills, &[array.next]]
         } else {

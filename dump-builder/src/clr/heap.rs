@@ -11,6 +11,8 @@ pub enum Gc {
 
 /// Objects start a page into their segment.
 pub(super) const SEGMENT_HEADER: u64 = 0x1000;
+/// The end of a segment is kept for what `finish` adds.
+const SPARE: u64 = 0x1_0000;
 const LARGE_OBJECT: u64 = 85_000;
 
 pub(super) struct Segment {
@@ -29,6 +31,8 @@ pub(super) struct Heap {
     pub young_starts: [u64; 2],
     /// Finalizable objects in the queue's order: large, gen 2, 1 and 0, critical and ready, ready.
     pub finalizable: [Vec<u64>; 6],
+    /// Whether the last small thing is an object, not a free block or an allocation context.
+    ends_with_object: bool,
 }
 
 pub(super) struct Heaps {
@@ -90,6 +94,16 @@ impl Clr<'_> {
         }
     }
 
+    /// A context that is given up leaves a free block, so generation 0 never ends with an object.
+    pub(super) fn close_heaps(&mut self) {
+        self.start_generation(0);
+        self.on_each_heap(|clr| {
+            if clr.heaps.all[clr.heaps.current].ends_with_object {
+                clr.place(FREE, 0, false);
+            }
+        });
+    }
+
     pub(super) fn segment_size(&self, is_large: bool) -> u64 {
         let megabytes = match (self.width, self.heaps.is_server, is_large) {
             (8, false, false) | (8, true, true) => 256,
@@ -103,12 +117,17 @@ impl Clr<'_> {
     }
 
     /// Leaves the rest of the current segment unused.
-    pub(crate) fn start_segment(&mut self, is_large: bool) {
+    pub(crate) fn start_segment(&mut self) {
+        self.add_segment(false, 0);
+    }
+
+    /// A segment of the usual size, or of a multiple of it if `needed` bytes would not fit.
+    fn add_segment(&mut self, is_large: bool, needed: u64) {
         assert!(
             is_large || self.heaps.generation == 2,
             "young objects must fit the ephemeral segment"
         );
-        let size = self.segment_size(is_large);
+        let size = (SEGMENT_HEADER + needed + SPARE).next_multiple_of(self.segment_size(is_large));
         let base = self.process.reserve(size);
         self.segments(is_large).push(Segment {
             base,
@@ -128,13 +147,12 @@ impl Clr<'_> {
 
     fn take(&mut self, size: u64, is_large: bool) -> u64 {
         let size = size.next_multiple_of(if is_large { 8 } else { self.width });
-        // The end of a segment is kept for what `finish` adds.
         if self
             .segments(is_large)
             .last()
-            .is_none_or(|last| last.allocated + size + 0x1_0000 > last.reserved)
+            .is_none_or(|last| last.allocated + size + SPARE > last.reserved)
         {
-            self.start_segment(is_large);
+            self.add_segment(is_large, size);
         }
         let segment = self
             .segments(is_large)
@@ -165,6 +183,9 @@ impl Clr<'_> {
     fn place(&mut self, of: TypeId, components: u64, is_large: bool) -> Object {
         let size = self.size_of(of, components);
         let address = self.take(size, is_large);
+        if !is_large {
+            self.heaps.all[self.heaps.current].ends_with_object = of != FREE;
+        }
         let loaded = &mut self.types[of];
         loaded.tally.count += 1;
         loaded.tally.bytes += size;
@@ -202,7 +223,14 @@ impl Clr<'_> {
     pub(crate) fn leave_allocation_context(&mut self, thread: usize, unused: u64) {
         self.start_generation(0);
         let pointer = self.take(unused + 3 * self.width, false);
+        self.heaps.all[self.heaps.current].ends_with_object = false;
         self.threads[thread].allocation_context = [pointer, pointer + unused];
+    }
+
+    /// Has `thread` stop the others and mark `marked`. Call it before leaving any allocation context.
+    pub(crate) fn begin_collection(&mut self, thread: usize, marked: Object) {
+        self.collecting_thread = Some(thread);
+        self.put_pointers(marked.address, &[self.types[marked.of].method_table | 1]);
     }
 
     /// Moves the latest finalizable object to the queue of those whose finalizer is due.

@@ -80,6 +80,8 @@ pub(super) struct ThreadLayout {
     pub exposed_object: u64,
     pub last_thrown: u64,
     pub exception_state: u64,
+    /// The table of per-module blocks for thread statics; on Framework, a pointer to it.
+    pub thread_statics: u64,
     pub size: u64,
 }
 
@@ -201,6 +203,12 @@ impl Layout {
             exposed_object,
             last_thrown,
             exception_state: last_thrown + by_width(0x10, 0xc),
+            thread_statics: shift(8)
+                + if version == Core31 {
+                    by_width(0x460, 0x2c0)
+                } else {
+                    by_width(0x5c0, 0x3c8)
+                },
             size: by_width(0x790, 0x530),
         };
 
@@ -213,14 +221,14 @@ impl Layout {
         let mut unseen = |most: u64| random.u64(..=most) * width;
         let gc = GcLayout {
             start_segment_first,
-            generation_size: by_width(0xe8, 0x7c) + unseen(3).next_multiple_of(8),
+            generation_size: by_width(0xe8, 0x80) + unseen(3).next_multiple_of(8),
             fill_pointers_first,
             segment_heap_slot: if later_segment { 8 } else { 10 },
             heap_starts_with_allocated: later_heap,
             heap_generation_table: if later_heap {
                 0x1b0
             } else {
-                by_width(0xa40, 0x680)
+                by_width(0x2a40, 0x1680)
             } + 2 * unseen(16),
         };
         Self {

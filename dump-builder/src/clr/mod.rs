@@ -9,8 +9,10 @@ mod handles;
 mod heap;
 mod layout;
 mod locks;
+mod method_tables;
 mod modules;
 mod objects;
+mod statics;
 mod threads;
 mod types;
 
@@ -41,6 +43,7 @@ pub struct Truth {
     pub threads: Vec<(u64, u64)>,
     /// The address of each object that the scenario named.
     pub objects: BTreeMap<&'static str, u64>,
+    /// The objects in the finalizer queue, those that are ready included.
     pub finalizable: u64,
     pub ready_to_finalize: u64,
 }
@@ -72,6 +75,8 @@ pub struct Clr<'a> {
     threads: Vec<threads::Thread>,
     code: code::CodeHeap,
     sync_table: Vec<[u64; 2]>,
+    /// The thread that has stopped the others to collect garbage.
+    collecting_thread: Option<usize>,
 }
 
 impl<'a> Clr<'a> {
@@ -115,6 +120,7 @@ impl<'a> Clr<'a> {
             threads: Vec::new(),
             code: code::CodeHeap::new(process),
             sync_table: vec![[0; 2]],
+            collecting_thread: None,
             process,
         };
         clr.create_heaps();
@@ -142,6 +148,7 @@ impl<'a> Clr<'a> {
         self.write_sync_table();
         self.write_code_map();
         self.write_domains();
+        self.write_instantiations();
         self.write_globals();
         self.truth.types = self.tally_types();
         self.truth

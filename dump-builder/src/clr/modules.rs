@@ -14,6 +14,8 @@ pub(super) struct Module {
     pub domain: Option<usize>,
     /// The unused part of an NGEN image's data.
     pub preloaded: Option<Arena>,
+    /// The MethodTables of the generic types that it holds.
+    pub instantiations: Vec<u64>,
     /// The lookup tables, by [`Map`]; none where NGEN compresses it.
     tables: [Option<u64>; 4],
 }
@@ -139,6 +141,12 @@ impl Clr<'_> {
             .as_mut()
             .unwrap_or(&mut self.loader_heap)
             .take(size, self.width);
+        // The simple name points into the metadata's strings.
+        let terminated = format!("\0{name}\0");
+        let position = metadata
+            .windows(terminated.len())
+            .position(|text| text == terminated.as_bytes());
+        let simple_name = image.metadata + position.expect("the assembly has a name") as u64 + 1;
         let name = name.to_owned();
         self.modules.push(Module {
             name,
@@ -146,20 +154,18 @@ impl Clr<'_> {
             file,
             domain,
             preloaded: image.preloaded,
+            instantiations: Vec::new(),
             tables: [None; 4],
         });
-        self.write_module(index);
+        self.write_module(index, simple_name);
     }
 
-    fn write_module(&mut self, index: usize) {
+    fn write_module(&mut self, index: usize, simple_name: u64) {
         let Module { address, file, .. } = self.modules[index];
         let mut module = self.record();
         module.pointers(&[self.vtable("Module")]);
         if self.layout.module.has_simple_name {
-            let name = &self.modules[index].name;
-            module.pointers(&[self
-                .process
-                .store(self.record().text(name, name.len() as u64 + 1))]);
+            module.pointers(&[simple_name]);
         }
         let assembly = self.process.store_pointers(&[0, 0, 0, 0, 0, address, file]);
         module
@@ -204,6 +210,35 @@ impl Clr<'_> {
             module.u32s(&[0]).pointers(&[0, table + self.width]);
         } else {
             self.modules[index].tables[map] = Some(table);
+        }
+    }
+
+    /// Each module's hash table of the instantiations loaded at run time. NGEN's own are elsewhere.
+    pub(super) fn write_instantiations(&mut self) {
+        const BUCKETS: usize = 5;
+        for index in 0..self.modules.len() {
+            let module = &self.modules[index];
+            let mut buckets = [0; BUCKETS];
+            let loaded: &[u64] = if module.preloaded.is_some() {
+                &[]
+            } else {
+                &module.instantiations
+            };
+            for (hash, method_table) in loaded.iter().enumerate() {
+                let bucket = &mut buckets[hash % BUCKETS];
+                *bucket = self
+                    .process
+                    .store_pointers(&[*method_table, *bucket, hash as u64]);
+            }
+            let mut table = self.record();
+            table.pointers(&[module.address, 0, self.process.store_pointers(&buckets)]);
+            let table = self
+                .process
+                .store(table.u32s(&[BUCKETS as u64, loaded.len() as u64]));
+            self.put_pointers(
+                module.address + self.layout.module.id - 20 * self.width,
+                &[table],
+            );
         }
     }
 

@@ -25,6 +25,12 @@ impl Clr<'_> {
         self.allocate(of, 0, false)
     }
 
+    /// An object whose type went away with its AppDomain.
+    pub(crate) fn new_orphan(&mut self) -> Object {
+        let of = self.create_stand_in_type(6 * self.width);
+        self.allocate(of, 0, false)
+    }
+
     /// An object whose reference fields are set as given.
     pub(crate) fn new_with(&mut self, name: &str, fields: &[(&str, Object)]) -> Object {
         let object = self.new_object(name);

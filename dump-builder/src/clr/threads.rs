@@ -1,6 +1,7 @@
 //! Managed threads: the runtime's list of them, their stacks, and their exceptions.
 
 use super::code::FRAME_SIZE;
+use super::statics::TABLE_LENGTH;
 use super::{Clr, HandleKind, Object};
 use crate::process::Cpu;
 
@@ -23,6 +24,8 @@ pub(super) struct Thread {
     /// The weak and the strong handle to the managed Thread.
     exposed: [u64; 2],
     pub allocation_context: [u64; 2],
+    /// The table of its blocks of thread statics, by module.
+    pub module_blocks: u64,
     /// The handles to the exception last thrown and to the one in flight.
     exception: [u64; 2],
 }
@@ -55,14 +58,18 @@ impl Clr<'_> {
             exposed: [HandleKind::WeakShort, HandleKind::Strong]
                 .map(|kind| self.handle(kind, managed)),
             allocation_context: [0; 2],
+            module_blocks: self.process.malloc(TABLE_LENGTH * self.width),
             exception: [0; 2],
         };
         self.threads.push(thread);
+        let marker = self.new_object("Object");
+        self.set_thread_static(index, "Thread.t_state", marker);
         index
     }
 
     /// Has `thread` enter `Type.Method`, with `locals` in the new frame, and block there.
-    pub(crate) fn call(&mut self, thread: usize, method: &str, locals: &[u64]) {
+    /// Returns the address of the locals.
+    pub(crate) fn call(&mut self, thread: usize, method: &str, locals: &[u64]) -> u64 {
         let (_, return_address) = self.call_site(method);
         let os_thread = self.threads[thread].os_thread.expect("the thread is alive");
         let (width, cpu) = (self.width, self.process.cpu);
@@ -80,12 +87,32 @@ impl Clr<'_> {
         }
         registers.sp = frame;
         self.process.threads[os_thread].registers = registers;
+        frame + 2 * width
     }
 
-    /// An exception as thrown through `frames`, innermost first.
+    /// Blocks `thread` at a monitor, leaving the record that the runtime keeps for debuggers.
+    pub(crate) fn enter_monitor(&mut self, thread: usize, sync_block: u64) {
+        const NO_TIMEOUT: u64 = 0xffff_ffff;
+        let Thread {
+            address, domain, ..
+        } = self.threads[thread];
+        let locals = self.call(thread, "Monitor.Enter", &[]);
+        self.write(
+            locals,
+            self.record()
+                .pointers(&[sync_block, domain])
+                .u32s(&[0, NO_TIMEOUT]),
+        );
+        self.put_pointers(
+            address + self.layout.thread.thread_statics + 8 * self.width,
+            &[locals],
+        );
+    }
+
+    /// An exception as the main thread threw it through `frames`, innermost first.
     pub(crate) fn new_exception(&mut self, name: &str, message: &str, frames: &[&str]) -> Object {
         let mut trace = self.record();
-        trace.pointers(&[frames.len() as u64, 0]);
+        trace.pointers(&[frames.len() as u64, self.threads[0].address]);
         for frame in frames {
             let (method, ip) = self.call_site(frame);
             trace.pointers(&[ip, 0, method]);
@@ -132,6 +159,22 @@ impl Clr<'_> {
             .pointers(&[links[0], store + list, links[links.len() - 1]])
             .u32s(&[total, total, 0, background, 0, dead]);
         self.write(store + list, &record);
+        // A critical section: its debug record, lock word, recursion count and owner.
+        let owner = self
+            .collecting_thread
+            .map(|thread| self.truth.threads[thread].1);
+        let state = if owner.is_some() {
+            [0xffff_fffe, 1]
+        } else {
+            [0xffff_ffff, 0]
+        };
+        self.write(
+            store + 2 * self.width,
+            self.record()
+                .pointers(&[0])
+                .u32s(&state)
+                .pointers(&[owner.unwrap_or(0)]),
+        );
         self.global(&[store]);
         self.global(&[self.threads[1].address]);
     }
@@ -166,10 +209,14 @@ impl Clr<'_> {
                 .concat(),
             )
         };
+        let mut thread_statics = vec![thread.module_blocks, TABLE_LENGTH];
+        if self.version.is_framework() {
+            thread_statics = vec![self.process.store_pointers(&thread_statics)];
+        }
         let lock_entry = thread.address + at.lock_list + width;
         let no_frame = u64::MAX;
         let memory = &mut self.process.memory;
-        let pointers: [(u64, &[u64]); 11] = [
+        let pointers: [(u64, &[u64]); 12] = [
             (0, &[vtable, state]),
             (width + 8, &[no_frame]),
             (at.domain, &[thread.domain]),
@@ -181,6 +228,7 @@ impl Clr<'_> {
             (at.exposed_object + 2 * width, &[0x8000_0000]),
             (at.last_thrown, &[last_thrown, u64::from(last_thrown != 0)]),
             (at.exception_state, &[exception_state]),
+            (at.thread_statics, &thread_statics),
         ];
         for (offset, values) in pointers {
             memory.put_pointers(thread.address + offset, values);

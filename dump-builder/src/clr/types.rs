@@ -1,13 +1,13 @@
-//! MethodTables, loaded on first use.
+//! Types, loaded on first use.
 
 use std::collections::{BTreeMap, HashMap};
 use std::ops::{Index, IndexMut};
 
 use super::fields::{Shape, Slot};
+use super::method_tables::Header;
 use super::modules::Map;
 use super::{Clr, Tally, Version};
 use crate::declarations::{CLASS, Kind, Type, VALUE_TYPE};
-use crate::record::Record;
 
 pub(super) type TypeId = usize;
 /// The type of the gaps in the heap, which is created before any other.
@@ -15,7 +15,6 @@ pub(super) const FREE: TypeId = 0;
 
 const HAS_COMPONENTS: u64 = 0x8000_0000;
 const HAS_FINALIZER: u64 = 0x0010_0000;
-const INDIRECT_PARENT: u64 = 0x0080_0000;
 
 #[derive(Clone, Default)]
 pub(super) struct Loaded {
@@ -33,6 +32,8 @@ pub(super) struct Loaded {
     pub element: Option<Slot>,
     /// For an array that shares its MethodTable: the element type, which each instance records.
     pub element_handle: Option<u64>,
+    /// For an instantiation with statics: its place in its module's side table.
+    pub statics_id: Option<u64>,
     pub tally: Tally,
 }
 
@@ -64,20 +65,6 @@ impl IndexMut<TypeId> for Types {
     }
 }
 
-/// What goes into a MethodTable besides the facts of [`Loaded`].
-struct Header {
-    flags: u64,
-    row: u64,
-    parent: Option<TypeId>,
-    /// The type whose EEClass this one shares.
-    canonical: Option<TypeId>,
-    /// The defining module, when another one holds the MethodTable.
-    defined_in: Option<usize>,
-    /// The instantiation's dictionaries, or an array's element type.
-    per_instance: u64,
-    gc_descriptor: Record,
-}
-
 impl Clr<'_> {
     pub(super) fn create_free_type(&mut self) {
         let flags = HAS_COMPONENTS
@@ -104,6 +91,21 @@ impl Clr<'_> {
             component_size: 1,
             ..Loaded::default()
         });
+    }
+
+    /// What Framework leaves of a type whose pinned instance outlives its AppDomain: only a size.
+    pub(super) fn create_stand_in_type(&mut self, base_size: u64) -> TypeId {
+        let method_table = self
+            .process
+            .store(self.record().u32s(&[0xf_0000, base_size]).pointers(&[0; 8]));
+        let name = "(type of an unloaded AppDomain)".to_owned();
+        self.types.loaded.push(Loaded {
+            name,
+            method_table,
+            base_size,
+            ..Loaded::default()
+        });
+        self.types.loaded.len() - 1
     }
 
     pub(super) fn load_named(&mut self, name: &str) -> TypeId {
@@ -206,6 +208,15 @@ impl Clr<'_> {
                 2 * self.width + 6
             };
         }
+        if !arguments.is_empty() {
+            let has_statics = definition.fields.iter().any(|field| field.is_static());
+            let earlier = self
+                .types
+                .loaded
+                .iter()
+                .filter(|other| other.module == module && other.statics_id.is_some());
+            loaded.statics_id = has_statics.then(|| earlier.count() as u64);
+        }
         let header = Header {
             flags: flags
                 | if loaded.has_finalizer {
@@ -227,6 +238,10 @@ impl Clr<'_> {
         }
         if arguments.is_empty() {
             self.register(module, Map::TypeDef, definition.row, loaded.method_table);
+        } else {
+            self.modules[module]
+                .instantiations
+                .push(loaded.method_table);
         }
         loaded
     }
@@ -322,78 +337,6 @@ impl Clr<'_> {
         loaded.element = Some(slot);
         loaded.element_handle = is_shared.then_some(element_handle);
         loaded
-    }
-
-    /// Writes all of a MethodTable but the pointer to an EEClass of its own.
-    fn write_method_table(&mut self, loaded: &mut Loaded, header: &Header) {
-        const VIRTUALS: u64 = 4;
-        let (width, module) = (self.width, loaded.module);
-        let mut flags = header.flags;
-        if header.gc_descriptor.len() > 0 {
-            flags |= if self.version == Version::Framework40 {
-                0x8_0000
-            } else {
-                0x100_0000
-            };
-        }
-        let mut parent = 0;
-        if let Some(id) = header.parent {
-            parent = self.types[id].method_table;
-            if let Some(cell) = self.import_cell(module, self.types[id].module, parent) {
-                (flags, parent) = (flags | INDIRECT_PARENT, cell - 0x10);
-            }
-        }
-        let canonical = header.canonical.map_or(0, |id| {
-            let method_table = self.types[id].method_table;
-            self.import_cell(module, self.types[id].module, method_table)
-                .map_or(method_table | 2, |cell| cell | 3)
-        });
-
-        let start = self.allocate_in(
-            module,
-            header.gc_descriptor.len() + 0x10 + (10 + VIRTUALS) * width,
-        );
-        let address = start + header.gc_descriptor.len();
-        let (vtable, writeable) = (
-            address + 0x10 + 8 * width,
-            address + 0x10 + (8 + VIRTUALS) * width,
-        );
-        // With both fixed slots taken, the defining module follows the pointer to the virtual methods.
-        let module_slot = address + 0x10 + 7 * width;
-        let defined_in = header.defined_in.map_or(0, |owner| {
-            let target = self.modules[owner].address;
-            let target = self
-                .import_cell(module, owner, target)
-                .map_or(target, |cell| cell | 1);
-            self.pointer_from(module_slot, target)
-        });
-        let (mut flags2, mut row) = (0x02, header.row);
-        flags2 |= u64::from(header.per_instance != 0) | u64::from(defined_in != 0) << 4;
-        flags2 |= if self.modules[module].preloaded.is_some() {
-            0x60
-        } else {
-            0
-        };
-        if self.version == Version::Framework40 {
-            (flags2, row) = (0x05, VIRTUALS + 1);
-        }
-        let mut table = header.gc_descriptor.clone();
-        table
-            .u32s(&[flags, loaded.base_size])
-            .u16s(&[flags2, row, VIRTUALS, 0]);
-        table.pointers(&[
-            parent,
-            self.modules[module].address,
-            writeable,
-            canonical,
-            header.per_instance,
-            vtable,
-        ]);
-        table
-            .pointers(&[vtable, defined_in])
-            .pointers(&[self.image.code; VIRTUALS as usize]);
-        self.write(start, &table);
-        (loaded.method_table, loaded.handle) = (address, address);
     }
 
     pub(super) fn tally_types(&self) -> BTreeMap<String, Tally> {

@@ -125,7 +125,7 @@ impl Writer<'_> {
             let (name, signature) = (self.string(&field.name), self.signature(&[0x06], &field.of));
             self.row(
                 FIELD,
-                &[if field.is_static { 0x11 } else { 0x01 }, name, signature],
+                &[if field.is_static() { 0x11 } else { 0x01 }, name, signature],
             );
         }
         for (method, _) in &definition.methods {

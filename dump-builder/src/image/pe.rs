@@ -101,6 +101,7 @@ pub(crate) struct Managed {
     pub size: u64,
     pub nt_headers: u64,
     pub cli_header: u64,
+    pub metadata: u64,
     /// Room for the runtime structures that NGEN stores in the image.
     pub preloaded: Option<Arena>,
 }
@@ -224,6 +225,7 @@ impl Process {
             size,
             nt_headers: base + NT_HEADERS,
             cli_header,
+            metadata: cli_header + METADATA,
             preloaded,
         }
     }

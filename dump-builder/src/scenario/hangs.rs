@@ -1,4 +1,4 @@
-//! A process that has stopped, and one that has died.
+//! Processes that have stopped, or died.
 
 use super::{MAIN_THREAD, launch};
 use crate::Clr;
@@ -17,16 +17,16 @@ pub fn deadlock(clr: &mut Clr) {
     });
     let [a_to_b, b_to_a] =
         ["a-to-b", "b-to-a"].map(|name| clr.start_thread(Role::Background, Some(name)));
-    let wait_for_a = [a.address, clr.contended_lock(a, a_to_b, 1 + AUDITS)];
-    let wait_for_b = [b.address, clr.contended_lock(b, b_to_a, 1)];
+    let wait_for_a = clr.contended_lock(a, a_to_b, 1 + AUDITS);
+    let wait_for_b = clr.contended_lock(b, b_to_a, 1);
     for (thread, wait) in [(a_to_b, wait_for_b), (b_to_a, wait_for_a)] {
         clr.call(thread, "Bank.Transfer", &[a.address, b.address]);
-        clr.call(thread, "Monitor.Enter", &wait);
+        clr.enter_monitor(thread, wait);
     }
     for index in 0..AUDITS {
         let thread = clr.start_thread(Role::Background, Some(&format!("audit-{index}")));
         clr.call(thread, "Bank.Audit", &[a.address]);
-        clr.call(thread, "Monitor.Enter", &wait_for_a);
+        clr.enter_monitor(thread, wait_for_a);
     }
 }
 
@@ -46,4 +46,12 @@ pub fn crash(clr: &mut Clr) {
     clr.set(outer, "_innerException", inner);
     clr.call(MAIN_THREAD, "Orders.Submit", &[outer.address]);
     clr.crash(MAIN_THREAD, outer);
+}
+
+/// A garbage collection in its marking phase.
+pub fn collecting(clr: &mut Clr) {
+    launch(clr);
+    let kept = clr.new_object("Account");
+    clr.set_static("Program.Kept", kept);
+    clr.begin_collection(MAIN_THREAD, kept);
 }

@@ -1,4 +1,4 @@
-//! Leaks that rules recognise by the names of library fields.
+//! Memory that a static field holds.
 
 use super::launch;
 use crate::Clr;
@@ -75,4 +75,11 @@ pub fn timer_leak(clr: &mut Clr) {
         newest.map(|timer| ("m_timers", timer)).as_slice(),
     );
     clr.set_static("TimerQueue.s_queue", queue);
+}
+
+/// One array of more than 4 GB in a static field. 64-bit only.
+pub fn huge_array(clr: &mut Clr) {
+    launch(clr);
+    let array = clr.new_array("Int64[]", 540_000_000);
+    clr.set_static("Program.Kept", array);
 }

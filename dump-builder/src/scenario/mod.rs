@@ -5,8 +5,8 @@ mod leaks;
 mod socket_pool;
 mod zoo;
 
-pub use hangs::{crash, deadlock};
-pub use leaks::{event_leak, static_cache, timer_leak};
+pub use hangs::{collecting, crash, deadlock};
+pub use leaks::{event_leak, huge_array, static_cache, timer_leak};
 pub use socket_pool::{Scale, socket_pool};
 pub use zoo::zoo;
 

@@ -63,7 +63,7 @@ pub fn socket_pool(clr: &mut Clr, scale: Scale) {
 
     if scale.garbage > 0 {
         leave_garbage(clr, scale.garbage);
-        clr.start_segment(false);
+        clr.start_segment();
     }
     for index in 0..scale.tokens {
         clr.use_heap(index / 500);
@@ -72,6 +72,7 @@ pub fn socket_pool(clr: &mut Clr, scale: Scale) {
         for _ in 1..(scale.free_blocks - SPARE_HOLES - clr.holes()) / tokens_left {
             leave_small_hole(clr);
         }
+        clr.new_object("Object");
         clr.leave_hole(scale.hole);
         let args = new_pinned_args(clr, socket);
         let token = clr.new_with("HttpSocketToken", &[("Args", args)]);
@@ -88,8 +89,8 @@ pub fn socket_pool(clr: &mut Clr, scale: Scale) {
 const SPARE_HOLES: u64 = 64;
 
 fn leave_small_hole(clr: &mut Clr) {
-    clr.leave_hole(48);
     clr.new_object("Object");
+    clr.leave_hole(48);
 }
 
 fn leave_garbage(clr: &mut Clr, bytes: u64) {

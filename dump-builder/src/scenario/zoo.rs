@@ -4,16 +4,19 @@ use super::{MAIN_THREAD, launch};
 use crate::Clr;
 use crate::clr::{HandleKind, Object, Role};
 
-/// Names the objects `zoo`, `motto`, `dependent`, `local`, `locked`, `garbage` and `young`.
+/// Names its objects in [`Truth::objects`](crate::Truth::objects).
 ///
-/// On Framework a second AppDomain loads the application again. Its statics hold `second motto`
-/// and, in a domain-neutral library, `second empty`; the first domain's holds `empty`.
+/// On Framework a second AppDomain loads the application again, and has statics of its own.
 pub fn zoo(clr: &mut Clr) {
     launch(clr);
     let zoo = clr.new_object("Zoo");
     clr.set_static("Program.Kept", zoo);
     name_static(clr, "Zoo.Motto", "motto");
     name_static(clr, "String.Empty", "empty");
+    name_static(clr, "List<Pair>._emptyArray", "generic");
+    name_static(clr, "List<Socket>._emptyArray", "precompiled generic");
+    let per_thread = clr.new_object("Animal");
+    clr.set_thread_static(MAIN_THREAD, "Zoo.perThread", per_thread);
     fill_values(clr, zoo);
     clr.use_heap(1);
     fill_arrays(clr, zoo);
@@ -49,6 +52,7 @@ pub fn zoo(clr: &mut Clr) {
     clr.start_thread(Role::PoolWorker, None);
     let allocator = clr.start_thread(Role::Background, Some("allocator"));
     clr.call(allocator, "Thread.Sleep", &[local.address]);
+    let last = clr.start_thread(Role::Background, None);
 
     clr.start_generation(0);
     let young = clr.new_string("young");
@@ -60,6 +64,7 @@ pub fn zoo(clr: &mut Clr) {
     clr.new_object("Animal");
     let named = [
         ("zoo", zoo),
+        ("per thread", per_thread),
         ("dependent", dependent),
         ("local", local),
         ("locked", locked),
@@ -70,12 +75,16 @@ pub fn zoo(clr: &mut Clr) {
         .objects
         .extend(named.map(|(name, object)| (name, object.address)));
 
-    if clr.version != crate::Version::Core31 {
+    if clr.version == crate::Version::Core31 {
+        clr.leave_allocation_context(last, 0x800);
+    } else {
         clr.create_domain("/LM/W3SVC/1/ROOT-1");
         clr.load_assembly("Lab", include_str!("lab.types"));
         name_static(clr, "Zoo.Motto", "second motto");
         name_static(clr, "String.Empty", "second empty");
         clr.new_object("Animal");
+        let orphan = clr.new_orphan();
+        clr.handle(HandleKind::Pinned, orphan);
     }
 }
 

@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 
 use heapwalk::Runtime;
-use heapwalk::layout::{Family, StaticsLayout, Unproved};
+use heapwalk::layout::{Blocks, Family, StaticsLayout, Unproved};
 use serde::Serialize;
 
 use super::{HeapStats, ManagedGraph};
@@ -272,8 +272,14 @@ impl Diagnosis {
         if let Ok(module) = runtime.module_layout() {
             add("Assembly.module", Some(module.assembly_to_module));
             add("Module.type_map", module.type_map);
-            add("Module.instantiations", module.instantiations);
         }
+        let variables = runtime.gc_layout().ok().and_then(|gc| gc.variable_table());
+        add(
+            "runtime.gc_variables",
+            variables
+                .filter(|&table| runtime.image().contains(table))
+                .map(|table| table - runtime.image().base),
+        );
         add("Module.name", runtime.image_links().name);
         add(
             "PEImage.layouts",
@@ -288,12 +294,14 @@ impl Diagnosis {
         );
         match runtime.statics_layout() {
             Ok(&StaticsLayout::PerModule {
-                block,
+                ref blocks,
                 references,
                 thread_blocks,
                 class_id,
             }) => {
-                add("Module.statics", Some(block));
+                if let Blocks::InModule(offset) = *blocks {
+                    add("Module.statics", Some(offset));
+                }
                 add("DomainLocalModule.references", Some(references));
                 add("Thread.statics", thread_blocks);
                 add("EEClassOptionalFields.statics_id", class_id);

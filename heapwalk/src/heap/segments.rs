@@ -165,25 +165,36 @@ impl GcHeap {
             overlaps
         });
 
-        // Where the GC's variable was not found, an ephemeral segment ends where its objects do.
-        let open_ended: Vec<u32> = (0..)
-            .zip(&layout.heaps)
-            .filter(|(_, anchors)| anchors.allocation.is_none())
-            .map(|(index, _)| index)
-            .collect();
+        // Until its end is known, an ephemeral segment is taken to reach as far as it ever has.
         let is_open = |segment: &Segment| {
-            segment.kind == SegmentKind::Ephemeral && open_ended.contains(&segment.heap)
+            segment.kind == SegmentKind::Ephemeral
+                && layout.heaps[segment.heap as usize].allocation.is_none()
         };
         for segment in segments.iter_mut().filter(|segment| is_open(segment)) {
             let used = SegmentHeader::read(reader, segment.address).map_or(0, |header| header.used);
             segment.end = used
-                .saturating_add(3 * reader.pointer_size())
+                .saturating_add(reader.pointer_size())
                 .clamp(segment.end, segment.committed_end);
         }
         let allocation_contexts = layout::allocation_contexts(runtime, &segments);
         for segment in segments.iter_mut().filter(|segment| is_open(segment)) {
-            segment.end = Walker::new(runtime, &allocation_contexts).end_of_objects(segment);
+            segment.end = allocation_end(
+                runtime,
+                &layout.heaps[segment.heap as usize],
+                segment,
+                &allocation_contexts,
+            );
         }
+        // A collection starts by stopping the threads and taking back their contexts.
+        let seems_collecting = || {
+            allocation_contexts.is_empty()
+                && runtime
+                    .thread_layout()
+                    .is_ok_and(|threads| threads.is_locked(runtime.target()))
+        };
+        let collecting = layout
+            .is_collecting(reader)
+            .unwrap_or_else(seems_collecting);
 
         Ok(Self {
             server: layout.server,
@@ -191,7 +202,7 @@ impl GcHeap {
             regions: layout.uses_regions(),
             segments,
             allocation_contexts,
-            collecting: layout.is_collecting(reader).unwrap_or(false),
+            collecting,
             collecting_in_background: layout.is_collecting_in_background(reader).unwrap_or(false),
             has_all_segments,
             out_of_memory: (0..)
@@ -200,6 +211,55 @@ impl GcHeap {
                 .collect(),
         })
     }
+}
+
+/// Where the objects of an ephemeral segment end, if the GC's variable for that is not known.
+///
+/// Dead objects may lie beyond the end, and other variables may point among them. But what was
+/// allocated since the last collection ends with a thread's context, or with the free block that
+/// replaced one; if nothing was, the segment's header is still right.
+fn allocation_end(
+    runtime: &Runtime,
+    anchors: &HeapAnchors,
+    segment: &Segment,
+    contexts: &[Range<u64>],
+) -> u64 {
+    let reader = runtime.reader();
+    let p = reader.pointer_size();
+    let youngest = Segment {
+        start: segment.generation_range(0).start,
+        ..segment.clone()
+    };
+    let collected_end =
+        SegmentHeader::read(reader, segment.address).map_or(0, |header| header.allocated);
+    let inside = contexts
+        .iter()
+        .filter(|context| (segment.start..segment.end).contains(&context.start));
+    let context_end = inside.map(|context| context.end + 3 * p).max();
+    let least = collected_end
+        .max(youngest.start + 1)
+        .max(context_end.unwrap_or(0));
+    let variables = anchors.values_in(reader, runtime.globals(), least..=segment.end);
+    let is_variable = |end: &u64| variables.binary_search(end).is_ok();
+
+    let mut free_end = None;
+    let breaks = Walker::new(runtime, contexts).walk(&youngest, |found| {
+        let end = found
+            .table
+            .is_free()
+            .then(|| found.address + found.size.next_multiple_of(p));
+        free_end = end.filter(is_variable).or(free_end);
+    });
+
+    let stop = breaks
+        .first()
+        .map_or(segment.end, |broken| broken.range.start);
+    [free_end, context_end, Some(collected_end)]
+        .into_iter()
+        .flatten()
+        .find(is_variable)
+        .or(variables.last().copied())
+        .unwrap_or(stop)
 }
 
 /// Adds one heap's segments; false if a chain broke off.

@@ -1,11 +1,13 @@
 //! The GC's heaps and the variables beside them.
 
+use std::ops::RangeInclusive;
+
 use super::generations::{GenerationTable, SegmentHeader};
 use super::{Globals, Unproved};
 use crate::memory::Reader;
 
 /// A server heap's generation table and variables lie within this many bytes of its start.
-const HEAP_SPAN: u64 = 0x2800;
+const HEAP_SPAN: u64 = 0x6000;
 const MAX_HEAPS: u64 = 1024;
 const NO_TABLE: Unproved = Unproved::new(
     "generation table",
@@ -84,6 +86,7 @@ impl Variables {
             )?;
             let ephemeral = self.pointer(reader, Variable::EphemeralSegment);
             let heap = HeapAnchors {
+                server_heap: None,
                 table,
                 allocation: ephemeral.zip(self.pointer(reader, Variable::AllocationEnd)),
                 finalizer_queue: self.pointer(reader, Variable::FinalizerQueue),
@@ -105,12 +108,43 @@ impl Variables {
 /// Where one heap's state is.
 #[derive(Clone, Debug)]
 pub(crate) struct HeapAnchors {
+    /// The structure that holds a server heap's variables. A workstation heap's are globals.
+    pub server_heap: Option<u64>,
     pub table: GenerationTable,
     /// The segment being allocated in, and the true end of its objects; its header's is stale.
     pub allocation: Option<(u64, u64)>,
     pub finalizer_queue: Option<u64>,
     /// The record of the last failed allocation.
     pub out_of_memory: Option<u64>,
+}
+
+impl HeapAnchors {
+    /// The distinct values within `range` among the heap's variables, ascending.
+    pub fn values_in(
+        &self,
+        reader: &Reader,
+        globals: &Globals,
+        range: RangeInclusive<u64>,
+    ) -> Vec<u64> {
+        let own = self
+            .server_heap
+            .into_iter()
+            .flat_map(|heap| reader.words(heap, heap + HEAP_SPAN));
+        let shared = self
+            .server_heap
+            .is_none()
+            .then(|| globals.words(reader))
+            .into_iter()
+            .flatten();
+        let mut values: Vec<u64> = own
+            .chain(shared)
+            .map(|(_, value)| value)
+            .filter(|value| range.contains(value))
+            .collect();
+        values.sort_unstable();
+        values.dedup();
+        values
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -141,6 +175,7 @@ impl GcLayout {
                 .outward_pointers()
                 .find(|&queue| FinalizerLayout::of(reader, queue, table.entries).is_some());
             let heap = HeapAnchors {
+                server_heap: None,
                 table,
                 allocation: None,
                 finalizer_queue,
@@ -170,6 +205,11 @@ impl GcLayout {
     /// Where each heap's generation table names its first segment.
     pub fn heap_tables(&self) -> impl Iterator<Item = u64> {
         self.heaps.iter().map(|heap| heap.table.first_segment)
+    }
+
+    /// Where the GC publishes the addresses of its variables; .NET Framework's does not.
+    pub fn variable_table(&self) -> Option<u64> {
+        self.variables.map(|variables| variables.0)
     }
 
     pub fn uses_regions(&self) -> bool {
@@ -205,6 +245,12 @@ fn server_heaps(reader: &Reader, array: u64, most: u64) -> Vec<HeapAnchors> {
     };
     let table_offset = table.first_segment - first;
     let variables = allocation_variables(reader, first, &table);
+    // .NET Framework may keep them far apart.
+    let is_queue = |queue| FinalizerLayout::of(reader, queue, table.entries).is_some();
+    let queue = variables
+        .is_none()
+        .then(|| super::offset_where(reader, first, HEAP_SPAN, is_queue))
+        .flatten();
     let mut seen = rustc_hash::FxHashSet::default();
     (0..most)
         .map_while(|index| {
@@ -213,9 +259,10 @@ fn server_heaps(reader: &Reader, array: u64, most: u64) -> Vec<HeapAnchors> {
                 .filter(|&heap| seen.insert(heap))?;
             let variable = |index: u64| reader.slot(heap + variables?, index);
             Some(HeapAnchors {
+                server_heap: Some(heap),
                 table: GenerationTable::at(reader, heap + table_offset, table.entry_size)?,
                 allocation: variable(1).zip(variable(0)),
-                finalizer_queue: variable(2),
+                finalizer_queue: variable(2).or_else(|| reader.ptr(heap + queue?)),
                 out_of_memory: variables.map(|offset| heap + offset + 3 * p),
             })
         })

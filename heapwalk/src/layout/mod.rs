@@ -3,7 +3,9 @@
 //! Nothing here is looked up by version. Each part tries the shapes that runtimes have used
 //! and keeps the one whose invariants hold in this dump.
 
+mod array_list;
 mod contexts;
+mod domains;
 mod gc;
 mod generations;
 mod globals;
@@ -11,6 +13,7 @@ mod handles;
 mod images;
 mod loader_heaps;
 mod modules;
+mod pe_files;
 mod statics;
 mod threads;
 mod types;
@@ -25,8 +28,9 @@ pub use handles::HandleLayout;
 pub use images::ImageLinks;
 pub use loader_heaps::{LoaderHeap, LoaderHeapKind};
 pub use modules::ModuleLayout;
+pub(crate) use pe_files::PeFile;
 pub(crate) use statics::StaticsBase;
-pub use statics::StaticsLayout;
+pub use statics::{Blocks, StaticsLayout};
 pub use threads::ThreadLayout;
 pub use types::{Link, RowLocation, TypeLayout};
 pub(crate) use version::version;

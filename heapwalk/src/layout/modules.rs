@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashSet;
 
-use super::{Link, Unproved, offsets};
+use super::{Family, Link, Unproved, array_list, domains, offsets};
 use crate::Runtime;
 use crate::memory::Reader;
 use crate::types::MethodTable;
@@ -11,22 +11,24 @@ use crate::types::MethodTable;
 pub(super) const MODULE_SPAN: u64 = 0x800;
 const DOMAIN_SPAN: u64 = 0x1000;
 const ASSEMBLY_SPAN: u64 = 0x80;
-const FIRST_BLOCK_LEN: u32 = 5;
-const MAX_MODULES: usize = 1 << 20;
+/// Enough modules to find one that has what is sought.
+const SAMPLE: usize = 32;
 const MAX_TYPES: u64 = 1 << 24;
 
 #[derive(Clone, Debug)]
 pub struct ModuleLayout {
-    /// The AppDomain's `ArrayList` of assemblies.
-    list: u64,
+    /// On .NET Framework, its AppDomains, oldest first.
+    pub domains: Vec<u64>,
+    /// Each AppDomain's list of assemblies.
+    lists: Vec<u64>,
     /// In .NET 10 an item only points at the assembly.
     item_is_indirect: bool,
     /// From an assembly to its Module.
     pub assembly_to_module: u64,
     /// The map from TypeDef rows to MethodTables.
     pub type_map: Option<u64>,
-    /// The hash table of generic instantiations that the module has loaded.
-    pub instantiations: Option<u64>,
+    /// How that map stores its entries.
+    map_link: Link,
 }
 
 impl ModuleLayout {
@@ -35,21 +37,25 @@ impl ModuleLayout {
             "assembly list",
             "no global leads to a list whose first assembly is the core library",
         );
+        const NO_DOMAIN: Unproved = Unproved::new(
+            "assembly list",
+            "the list of assemblies is in no AppDomain that points at itself",
+        );
         let reader = runtime.reader();
         let p = reader.pointer_size();
         let string = runtime
             .method_table(runtime.layout().types.string)
             .ok_or(NO_LIST)?;
         let core = string.module;
-        // A count, then the first block: the next block, its own length, and the items.
+
         // Other lists start with the core library too, but none is as long.
-        let lists = runtime
+        let (_, list, item_is_indirect, assembly_to_module) = runtime
             .globals()
             .outward_pointers()
-            .flat_map(|domain| reader.words(domain, domain + DOMAIN_SPAN))
-            .filter(|&(_, len)| len as u32 == FIRST_BLOCK_LEN);
-        let (_, list, item_is_indirect, assembly_to_module) = lists
-            .filter_map(|(at, _)| Some((at.checked_sub(2 * p)?, reader.follow(at, p)?)))
+            .flat_map(|domain| {
+                array_list::among(reader, reader.words(domain, domain + DOMAIN_SPAN))
+            })
+            .filter_map(|list| Some((list, reader.follow(list, 3 * p)?)))
             .flat_map(|(list, first)| {
                 [
                     (list, false, Some(first)),
@@ -75,28 +81,62 @@ impl ModuleLayout {
             // A larger offset may reach into whatever was allocated next.
             .min_by_key(|&(count, _, _, offset)| (std::cmp::Reverse(count), offset))
             .ok_or(NO_LIST)?;
-        Ok(Self {
-            list,
+        let mut layout = Self {
+            domains: Vec::new(),
+            lists: vec![list],
             item_is_indirect,
             assembly_to_module,
-            type_map: type_map(runtime, string),
-            instantiations: offsets(reader, MODULE_SPAN).find(|&offset| {
-                let first = instantiations(runtime, core, offset).next();
-                first
-                    .and_then(|table| runtime.method_table(table))
-                    .is_some_and(|table| table.is_generic() || table.is_array())
-            }),
-        })
+            type_map: None,
+            map_link: runtime.layout().types.module_link,
+        };
+        if runtime.layout().family == Family::Framework {
+            layout.add_domains(runtime, list).ok_or(NO_DOMAIN)?;
+        }
+        match runtime.layout().family {
+            Family::Core => layout.type_map = type_map(runtime, string),
+            Family::Framework => {
+                let (modules, _) = layout.modules(reader);
+                let loaded_at_run_time = modules
+                    .iter()
+                    .filter(|&&module| runtime.image_at(module).is_none());
+                if let Some((offset, link)) = loaded_at_run_time
+                    .take(SAMPLE)
+                    .find_map(|&module| own_type_map(runtime, module))
+                {
+                    (layout.type_map, layout.map_link) = (Some(offset), link);
+                }
+            }
+        }
+        Ok(layout)
+    }
+
+    /// An assembly names its domain after its vtable, and every domain has its list where that one does.
+    fn add_domains(&mut self, runtime: &Runtime, list: u64) -> Option<()> {
+        let reader = runtime.reader();
+        let p = reader.pointer_size();
+        let domain = reader.follow(reader.follow(list, 3 * p)?, p)?;
+        let offset = list
+            .checked_sub(domain)
+            .filter(|&offset| offset < DOMAIN_SPAN)?;
+        self.domains = domains::all(runtime, domain);
+        self.lists = self.domains.iter().map(|domain| domain + offset).collect();
+        self.domains.contains(&domain).then_some(())
+    }
+
+    /// The items of every domain's list.
+    pub(super) fn assemblies(&self, reader: &Reader) -> impl Iterator<Item = u64> {
+        self.lists
+            .iter()
+            .flat_map(|&list| array_list::items(reader, list).0)
     }
 
     /// The address of each Module, and whether the whole list could be read.
+    /// A domain-neutral module is there once for each domain.
     pub(crate) fn modules(&self, reader: &Reader) -> (Vec<u64>, bool) {
-        modules_in(
-            reader,
-            self.list,
-            self.item_is_indirect,
-            self.assembly_to_module,
-        )
+        let of_list =
+            |&list: &u64| modules_in(reader, list, self.item_is_indirect, self.assembly_to_module);
+        let (modules, whole): (Vec<_>, Vec<_>) = self.lists.iter().map(of_list).unzip();
+        (modules.concat(), !whole.contains(&false))
     }
 
     /// The number of TypeDef rows that the module had when it was loaded.
@@ -110,7 +150,7 @@ impl ModuleLayout {
     pub(crate) fn loaded_types(&self, runtime: &Runtime, module: u64) -> Vec<u64> {
         let reader = runtime.reader();
         let p = reader.pointer_size();
-        let link = runtime.layout().types.module_link;
+        let link = self.map_link;
         // A module that emits types grows its map by chaining more blocks to it.
         let blocks = std::iter::successors(self.type_map.map(|map| module + map), |&block| {
             reader.follow(block, 0)
@@ -123,11 +163,7 @@ impl ModuleLayout {
                 entries.filter_map(move |(at, _)| Some(link.read(reader, at)? & !3))
             });
         defined
-            .chain(
-                self.instantiations
-                    .into_iter()
-                    .flat_map(|offset| instantiations(runtime, module, offset)),
-            )
+            .chain(instantiations(runtime, module))
             .chain(precompiled_types(runtime, module))
             .collect()
     }
@@ -150,7 +186,7 @@ fn precompiled_types(runtime: &Runtime, module: u64) -> Vec<u64> {
 }
 
 fn modules_in(reader: &Reader, list: u64, is_indirect: bool, offset: u64) -> (Vec<u64>, bool) {
-    let (items, whole) = items(reader, list);
+    let (items, whole) = array_list::items(reader, list);
     let assemblies = items.into_iter().filter_map(|item| {
         if is_indirect {
             reader.follow(item, 0)
@@ -164,26 +200,6 @@ fn modules_in(reader: &Reader, list: u64, is_indirect: bool, offset: u64) -> (Ve
             .collect(),
         whole,
     )
-}
-
-fn items(reader: &Reader, list: u64) -> (Vec<u64>, bool) {
-    let p = reader.pointer_size();
-    let count = reader.u32(list).map_or(0, |count| count as usize);
-    if count > MAX_MODULES {
-        return (Vec::new(), false);
-    }
-    // Each block is twice as long as the one before.
-    let items: Vec<u64> = std::iter::successors(Some(list + p), |&block| reader.follow(block, 0))
-        .zip(0..20)
-        .take_while(|&(block, index)| reader.u32(block + p) == Some(FIRST_BLOCK_LEN << index))
-        .flat_map(|(block, index)| {
-            (0..u64::from(FIRST_BLOCK_LEN << index))
-                .map_while(move |item| reader.slot(block, 2 + item))
-        })
-        .take(count)
-        .collect();
-    let whole = items.len() == count;
-    (items, whole)
 }
 
 /// A map is its next block, its table and its length. A precompiled core library packs its
@@ -217,19 +233,64 @@ fn type_map(runtime: &Runtime, string: &MethodTable) -> Option<u64> {
     })
 }
 
-/// The types in the hash table that `module` points at from `offset`.
+/// The first map of `module` that has one of the module's own types at that type's row.
+fn own_type_map(runtime: &Runtime, module: u64) -> Option<(u64, Link)> {
+    const MOST_ROWS_TRIED: u64 = 4096;
+    let reader = runtime.reader();
+    let p = reader.pointer_size();
+    offsets(reader, MODULE_SPAN).find_map(|offset| {
+        let table = reader.follow(module, offset + p)?;
+        let rows = u64::from(reader.u32(module + offset + 2 * p)?);
+        let holds_own_type = |link: &Link| {
+            (1..rows.min(MOST_ROWS_TRIED)).any(|row| {
+                let entry = link
+                    .read(reader, table + row * p)
+                    .and_then(|entry| runtime.method_table(entry & !3));
+                entry.is_some_and(|entry| entry.module == module && u64::from(entry.row) == row)
+            })
+        };
+        let link = Link::BOTH
+            .into_iter()
+            .filter(|_| rows < MAX_TYPES)
+            .find(holds_own_type)?;
+        Some((offset, link))
+    })
+}
+
+/// The generic instantiations and arrays that a module has loaded, from whichever of its hash
+/// tables holds such types.
+fn instantiations(runtime: &Runtime, module: u64) -> impl Iterator<Item = u64> {
+    let reader = runtime.reader();
+    let mut seen = FxHashSet::default();
+    let tables = reader
+        .words(module, module.saturating_add(MODULE_SPAN))
+        .map(|(_, table)| table);
+    tables
+        .filter(move |&table| reader.is_captured(table) && seen.insert(table))
+        .filter(move |&table| {
+            // Before .NET 5 an array's entry is a descriptor, and no MethodTable.
+            let first = hash_entries(runtime, module, table).find(|entry| entry & 2 == 0);
+            first
+                .and_then(|entry| runtime.method_table(entry))
+                .is_some_and(|entry| entry.is_generic() || entry.is_array())
+        })
+        .flat_map(move |table| hash_entries(runtime, module, table))
+}
+
+/// The entries of what may be one of the module's hash tables.
 ///
 /// The table starts with its module, its heap and its buckets. Up to .NET 6 their number
 /// follows; later it is the first word of the buckets. An entry is a type and the next entry.
-fn instantiations(runtime: &Runtime, module: u64, offset: u64) -> impl Iterator<Item = u64> {
+fn hash_entries(runtime: &Runtime, module: u64, table: u64) -> impl Iterator<Item = u64> {
     let reader = runtime.reader();
     let p = reader.pointer_size();
     let link = runtime.layout().types.module_link;
-    let buckets = reader
-        .follow(module, offset)
+    let buckets = Some(table)
         .filter(|&table| link.read(reader, table) == Some(module))
         .and_then(|table| {
-            let buckets = link.resolve(reader, table + 2 * p)?;
+            let buckets = Link::BOTH
+                .into_iter()
+                .find_map(|link| link.resolve(reader, table + 2 * p))?;
             let len = match reader.ptr(buckets)? {
                 len @ 1..MAX_TYPES if !reader.is_captured(len) => len + 3,
                 _ => u64::from(reader.u32(table + 3 * p)?).min(MAX_TYPES),

@@ -1,13 +1,15 @@
 //! Where a type's static and thread-static fields are stored.
 
 use super::modules::MODULE_SPAN;
-use super::{Unproved, offset_where, offsets};
+use rustc_hash::FxHashMap;
+
+use super::{Family, RowLocation, Unproved, domains, offset_where, offsets};
 use crate::Runtime;
 use crate::threads::Thread;
 use crate::types::MethodTable;
 
 /// A Thread's thread-static storage is named within this many bytes of its start.
-const THREAD_SPAN: u64 = 0x600;
+const THREAD_SPAN: u64 = 0x800;
 const GENERIC_STATICS_FLAG: u32 = 0x4;
 const DYNAMIC_STATICS_FLAG: u32 = 0x2;
 
@@ -19,12 +21,38 @@ pub(crate) struct StaticsBase {
     pub primitives: Option<u64>,
 }
 
+/// How to get from a Module to its blocks of statics.
+#[derive(Clone, Debug)]
+pub enum Blocks {
+    /// At this offset in the Module, followed by the index of its per-thread blocks.
+    InModule(u64),
+    /// On .NET Framework a module may have one in each AppDomain. Oldest domain first.
+    InDomains(FxHashMap<u64, Vec<u64>>),
+}
+
+impl Blocks {
+    fn of(&self, runtime: &Runtime, module: u64) -> Vec<u64> {
+        match self {
+            Self::InModule(offset) => Vec::from_iter(runtime.reader().follow(module, *offset)),
+            Self::InDomains(blocks) => blocks.get(&module).cloned().unwrap_or_default(),
+        }
+    }
+
+    /// The module's place in each thread's table. A block repeats it after its `references`.
+    fn index(&self, runtime: &Runtime, module: u64, references: u64) -> Option<u64> {
+        let before = match self {
+            Self::InModule(offset) => module + offset,
+            Self::InDomains(blocks) => blocks.get(&module)?.first()? + references,
+        };
+        runtime.reader().slot(before, 1)
+    }
+}
+
 #[derive(Clone, Debug)]
 pub enum StaticsLayout {
     /// Up to .NET 8: each module has a block, with a side table for its generic types.
     PerModule {
-        /// In a Module: its block, followed by the index of its per-thread blocks.
-        block: u64,
+        blocks: Blocks,
         /// In a block: the pointer to its reference statics.
         references: u64,
         /// In a Thread: the table of its blocks, followed by that table's length. Before
@@ -60,69 +88,81 @@ impl StaticsLayout {
         }
         let core = runtime.core_library().ok_or(NO_BLOCK)?.address;
         let gc = runtime.gc()?;
-        let (block, references) = offsets(reader, MODULE_SPAN)
-            .find_map(|offset| {
-                let block = reader.follow(core, offset)?;
-                offset_where(reader, reader.follow(block, 0)?, 0x80, |module| {
-                    module == core
-                })?;
-                let in_heap = |at: &u64| {
-                    reader
-                        .ptr(block + at)
-                        .is_some_and(|slots| gc.segment_at(slots).is_some())
-                };
-                Some((offset, [3 * p, 4 * p].into_iter().find(in_heap)?))
-            })
-            .ok_or(NO_BLOCK)?;
+        let references_of = |block: u64| {
+            offset_where(reader, reader.follow(block, 0)?, 0x80, |module| {
+                module == core
+            })?;
+            let in_heap = |at: &u64| {
+                reader
+                    .ptr(block + at)
+                    .is_some_and(|slots| gc.segment_at(slots).is_some())
+            };
+            [3 * p, 4 * p].into_iter().find(in_heap)
+        };
+        let with_references = |blocks: Blocks| {
+            let references = references_of(*blocks.of(runtime, core).first()?)?;
+            Some((blocks, references))
+        };
+        let (blocks, references) = match runtime.layout().family {
+            Family::Core => offsets(reader, MODULE_SPAN)
+                .map(Blocks::InModule)
+                .find_map(with_references),
+            Family::Framework => with_references(Blocks::InDomains(domains::static_blocks(
+                runtime,
+                runtime.module_layout()?,
+            ))),
+        }
+        .ok_or(NO_BLOCK)?;
         Ok(Self::PerModule {
-            block,
+            thread_blocks: blocks
+                .index(runtime, core, references)
+                .and_then(|index| thread_blocks(runtime, threads, index)),
+            blocks,
             references,
-            thread_blocks: thread_blocks(runtime, threads, core + block),
             class_id: class_id(runtime, core),
         })
     }
 
-    pub(crate) fn base(&self, runtime: &Runtime, table: &MethodTable) -> Option<StaticsBase> {
+    /// The storage of a type's statics: one for each AppDomain that has the type, oldest first.
+    pub(crate) fn bases(&self, runtime: &Runtime, table: &MethodTable) -> Vec<StaticsBase> {
+        let Self::PerModule {
+            blocks,
+            references,
+            class_id,
+            ..
+        } = self
+        else {
+            return Vec::from_iter(per_type_base(runtime, table));
+        };
+        let Some((module, id)) = place(runtime, table, *class_id) else {
+            return Vec::new();
+        };
         let reader = runtime.reader();
-        let p = reader.pointer_size();
-        match *self {
-            Self::PerType { .. } => {
-                let data = per_type_data(runtime, table)?;
-                // The low bit is set until the type's initializer has run.
-                let base =
-                    |back: u64| Some(reader.ptr(data - back * p)? & !1).filter(|&base| base != 0);
-                (reader.ptr(data - p) == Some(table.address)).then(|| StaticsBase {
-                    references: base(3),
-                    primitives: base(2),
-                })
-            }
-            Self::PerModule {
-                block,
-                references,
-                class_id,
-                ..
-            } => {
-                let block = reader.follow(table.loader_module, block)?;
-                let Some(id) = dynamic_id(runtime, table, class_id)? else {
-                    return Some(StaticsBase {
-                        references: reader.follow(block, references),
-                        primitives: Some(block),
-                    });
-                };
-                let entry = side_entry(runtime, block + p, id)?;
-                Some(match table.is_collectible {
-                    // Both are arrays behind handles of the type's loader allocator.
-                    true => StaticsBase {
-                        references: collectible_array(runtime, table, reader.ptr(entry)?),
-                        primitives: None,
-                    },
-                    false => StaticsBase {
-                        references: reader.follow(entry, 0),
-                        primitives: Some(entry),
-                    },
-                })
-            }
-        }
+        let base_in = |block: u64| {
+            let Some(id) = id else {
+                return Some(StaticsBase {
+                    references: reader.follow(block, *references),
+                    primitives: Some(block),
+                });
+            };
+            let entry = side_entry(runtime, block + reader.pointer_size(), id)?;
+            Some(match table.is_collectible {
+                // Both are arrays behind handles of the type's loader allocator.
+                true => StaticsBase {
+                    references: collectible_array(runtime, table, reader.ptr(entry)?),
+                    primitives: None,
+                },
+                false => StaticsBase {
+                    references: reader.follow(entry, 0),
+                    primitives: Some(entry),
+                },
+            })
+        };
+        blocks
+            .of(runtime, module)
+            .into_iter()
+            .filter_map(base_in)
+            .collect()
     }
 
     pub(crate) fn thread_base(
@@ -148,17 +188,18 @@ impl StaticsLayout {
                 })
             }
             Self::PerModule {
-                block,
+                ref blocks,
+                references,
                 thread_blocks,
                 class_id,
-                ..
             } if !table.is_collectible => {
+                let (module, id) = place(runtime, table, class_id)?;
                 let block = thread_block(
                     runtime,
                     thread.address + thread_blocks?,
-                    table.loader_module + block,
+                    blocks.index(runtime, module, references)?,
                 )?;
-                let (primitives, handle) = match dynamic_id(runtime, table, class_id)? {
+                let (primitives, handle) = match id {
                     Some(id) => side_entry(runtime, block, id).map(|entry| (entry, entry))?,
                     None => (block, block + 2 * p),
                 };
@@ -188,24 +229,46 @@ fn per_type_data(runtime: &Runtime, table: &MethodTable) -> Option<u64> {
         .filter(|&data| data > 0x100)
 }
 
-/// The type's place in its module's side table, or `Some(None)` for one that is in the block itself.
-fn dynamic_id(
+fn per_type_base(runtime: &Runtime, table: &MethodTable) -> Option<StaticsBase> {
+    let reader = runtime.reader();
+    let p = reader.pointer_size();
+    let data = per_type_data(runtime, table)?;
+    // The low bit is set until the type's initializer has run.
+    let base = |back: u64| Some(reader.ptr(data - back * p)? & !1).filter(|&base| base != 0);
+    (reader.ptr(data - p) == Some(table.address)).then(|| StaticsBase {
+        references: base(3),
+        primitives: base(2),
+    })
+}
+
+/// The module that holds a type's statics, and the type's place in that module's side table
+/// unless they are in the block itself.
+fn place(
     runtime: &Runtime,
     table: &MethodTable,
     class_id: Option<u64>,
-) -> Option<Option<u64>> {
-    let reader = runtime.reader();
+) -> Option<(u64, Option<u64>)> {
+    let (reader, types) = (runtime.reader(), &runtime.layout().types);
     let p = reader.pointer_size();
-    match table.low_flags() {
-        // The first optional member is the static FieldDescs and the id.
-        flags if flags & GENERIC_STATICS_FLAG != 0 => {
-            reader.ptr(table.optional_members(runtime)? + p).map(Some)
+    let id = match table.low_flags() & (GENERIC_STATICS_FLAG | DYNAMIC_STATICS_FLAG) {
+        // Where .NET Framework 4.0 keeps an instantiation's id is not known.
+        0 if table.is_generic() && matches!(types.row, RowLocation::InClass(_)) => return None,
+        0 => return Some((table.loader_module, None)),
+        DYNAMIC_STATICS_FLAG => reader
+            .u32(optional_fields(runtime, table)? + class_id?)?
+            .into(),
+        // A precompiled instantiation is given a module and an id when it is first used.
+        flags if flags != GENERIC_STATICS_FLAG && types.before_core_3 => {
+            let writeable = reader.follow(table.address, types.writeable_data())?;
+            return Some((
+                reader.follow(writeable, 2 * p)?,
+                Some(reader.slot(writeable, 3)?),
+            ));
         }
-        flags if flags & DYNAMIC_STATICS_FLAG != 0 => reader
-            .u32(optional_fields(runtime, table)? + class_id?)
-            .map(|id| Some(id.into())),
-        _ => Some(None),
-    }
+        // The first optional member is the static FieldDescs and the id.
+        _ => reader.ptr(table.optional_members(runtime)? + p)?,
+    };
+    Some((table.loader_module, Some(id)))
 }
 
 fn optional_fields(runtime: &Runtime, table: &MethodTable) -> Option<u64> {
@@ -253,11 +316,11 @@ fn collectible_array(runtime: &Runtime, table: &MethodTable, handle: u64) -> Opt
     Some(slot.object()?.elements_address())
 }
 
-/// A thread's block for the module whose own block is named at `module_block`.
-fn thread_block(runtime: &Runtime, table: u64, module_block: u64) -> Option<u64> {
+/// A thread's block for the module with this index.
+fn thread_block(runtime: &Runtime, table: u64, index: u64) -> Option<u64> {
     let reader = runtime.reader();
     let p = reader.pointer_size();
-    let index = reader.slot(module_block, 1)?;
+
     let is_length = |len: &u64| (1..1 << 20).contains(len);
     let table = if runtime.layout().types.before_core_3 {
         reader.follow(table, 0)?
@@ -269,11 +332,11 @@ fn thread_block(runtime: &Runtime, table: u64, module_block: u64) -> Option<u64>
 }
 
 /// Nearly every thread that has run managed code has thread statics of the core library.
-fn thread_blocks(runtime: &Runtime, threads: &[Thread], core_block: u64) -> Option<u64> {
+fn thread_blocks(runtime: &Runtime, threads: &[Thread], core_index: u64) -> Option<u64> {
     let p = runtime.reader().pointer_size();
     threads.iter().find_map(|thread| {
         offsets(runtime.reader(), THREAD_SPAN).find(|&offset| {
-            thread_block(runtime, thread.address + offset, core_block)
+            thread_block(runtime, thread.address + offset, core_index)
                 .and_then(|block| slots_behind(runtime, block + 2 * p))
                 .is_some()
         })

@@ -48,6 +48,20 @@ impl ThreadLayout {
             .ok_or(Unproved::new("thread list", "no global leads to a counted list whose members have the dump's thread ids or stacks"))
     }
 
+    /// Whether a thread holds the list's lock, as one does for as long as it has the others stopped.
+    /// On Windows that is a critical section just before the list: a count of 1, then the owner's id.
+    pub(crate) fn is_locked(&self, target: &Target) -> bool {
+        let reader = &target.reader;
+        let mut words = reader.words(
+            self.head.saturating_sub(8 * reader.pointer_size()),
+            self.head,
+        );
+        words.any(|(at, owner)| {
+            reader.u32(at.wrapping_sub(4)) == Some(1)
+                && target.threads.iter().any(|thread| thread.id == owner)
+        })
+    }
+
     /// The address of each Thread, and whether the list ended as it should.
     pub(crate) fn threads(&self, reader: &Reader) -> (Vec<u64>, bool) {
         let (links, whole) = links(reader, self.head, MAX_THREADS);

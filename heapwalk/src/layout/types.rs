@@ -16,7 +16,7 @@ pub enum Link {
 }
 
 impl Link {
-    const BOTH: [Self; 2] = [Self::Absolute, Self::SelfRelative];
+    pub(super) const BOTH: [Self; 2] = [Self::Absolute, Self::SelfRelative];
 
     /// The address stored at `at`, if it is not null.
     pub fn read(self, reader: &Reader, at: u64) -> Option<u64> {
@@ -54,6 +54,9 @@ pub enum RowLocation {
     HalfWord,
     /// The upper 24 bits of the second flags; from .NET 9.
     SecondFlags,
+    /// A `u16` at this offset in the EEClass, with the element type 4 bytes on; .NET Framework 4.0,
+    /// whose MethodTable flags do not say what kind of type it is.
+    InClass(u64),
 }
 
 #[derive(Clone, Debug)]
@@ -64,9 +67,14 @@ pub struct TypeLayout {
     pub free: Option<u64>,
     /// .NET Framework or .NET Core 2, whose core library is precompiled with its types.
     pub before_core_3: bool,
+    /// What SOS leaves out of a free block's size. .NET Core 2 takes the free type for a string,
+    /// and reports it without a terminator.
+    pub free_discount: u32,
     pub row: RowLocation,
     pub module_link: Link,
-    /// How an EEClass points at its MethodTable and fields, and a FieldDesc at its type.
+    /// How an EEClass points at its MethodTable.
+    pub back_link: Link,
+    /// How an EEClass points at its fields, and a FieldDesc at its type.
     pub class_link: Link,
     pub class_to_table: u64,
     pub class_to_fields: u64,
@@ -77,7 +85,8 @@ pub struct TypeLayout {
     pub collectible_flag: u32,
     /// The parent field is the address of a cell; only in precompiled images.
     pub indirect_parent_flag: u32,
-    pub field_is_rva_flag: u32,
+    /// Data in the image or, on .NET Framework, in a remoting context.
+    pub field_is_elsewhere_flags: u32,
     /// Set when a FieldDesc's row takes all 24 bits, with no name hash beside it.
     pub field_full_row_flag: u32,
 }
@@ -100,12 +109,6 @@ impl TypeLayout {
     /// A generic type's dictionaries, or an array's element type.
     pub fn instantiation_or_element(&self) -> u64 {
         Self::PARENT + 4 * self.pointer_size
-    }
-
-    /// What SOS leaves out of a free block's size. Older runtimes take the free type for a
-    /// string, and report it without a terminator.
-    pub fn free_discount(&self) -> u32 {
-        if self.before_core_3 { 2 } else { 0 }
     }
 
     /// The size of a MethodTable before its virtual slots.
@@ -151,14 +154,24 @@ impl TypeLayout {
             return None;
         }
         // A triage dump may hold the EEClass of only one of the two.
-        let class_link = Link::BOTH.into_iter().find(|link| {
+        let places = [
+            (Link::Absolute, 2 * p),
+            (Link::SelfRelative, 2 * p),
+            (Link::Absolute, 3 * p),
+        ];
+        let class_of = |table: u64| reader.follow(table, Self::PARENT + 3 * p);
+        let (back_link, class_to_table) = places.into_iter().find(|&(link, offset)| {
             [string, object].into_iter().any(|table| {
-                reader
-                    .follow(table, Self::PARENT + 3 * p)
-                    .and_then(|class| link.read(reader, class + 2 * p))
-                    == Some(table)
+                class_of(table).and_then(|class| link.read(reader, class + offset)) == Some(table)
             })
         })?;
+        // Only .NET Framework 4.0 has a module before the MethodTable.
+        let row_in_class = match class_to_table == 3 * p {
+            true => Some(
+                row_of_object(reader, class_of(object)?).filter(|_| family == Family::Framework)?,
+            ),
+            false => None,
+        };
         let (module_link, module) = Link::BOTH.into_iter().find_map(|link| {
             let module = link.read(reader, string + Self::PARENT + p)?;
             (link.read(reader, object + Self::PARENT + p) == Some(module)).then_some((link, module))
@@ -172,27 +185,50 @@ impl TypeLayout {
             object,
             free,
             before_core_3: family == Family::Framework || module_link == Link::SelfRelative,
-            row: if auxiliary_data {
-                RowLocation::SecondFlags
+            free_discount: if module_link == Link::SelfRelative {
+                2
             } else {
-                RowLocation::HalfWord
+                0
+            },
+            row: match row_in_class {
+                Some(offset) => RowLocation::InClass(offset),
+                None if auxiliary_data => RowLocation::SecondFlags,
+                None => RowLocation::HalfWord,
             },
             module_link,
-            class_link,
-            class_to_table: 2 * p,
-            class_to_fields: 3 * p,
+            back_link,
+            class_link: if family == Family::Framework && row_in_class.is_none() {
+                Link::SelfRelative
+            } else {
+                back_link
+            },
+            class_to_table,
+            class_to_fields: class_to_table + p,
             auxiliary_data,
-            has_references_flag: 0x0100_0000,
+            has_references_flag: if row_in_class.is_some() {
+                0x0008_0000
+            } else {
+                0x0100_0000
+            },
             collectible_flag: if auxiliary_data {
                 0x0020_0000
             } else {
                 0x1000_0000
             },
             indirect_parent_flag: if auxiliary_data { 0 } else { 0x0080_0000 },
-            field_is_rva_flag: 1 << (26 + context_static_bit),
+            field_is_elsewhere_flags: 1 << 26 | context_static_bit << 27,
             field_full_row_flag: 1 << (30 + context_static_bit),
         })
     }
+}
+
+/// Where System.Object's EEClass has its row, which is 2, and then the element type of a class.
+fn row_of_object(reader: &Reader, class: u64) -> Option<u64> {
+    const CLASS: u8 = 0x12;
+    let p = reader.pointer_size();
+    (6 * p..16 * p).step_by(2).find(|offset| {
+        reader.u16(class + offset) == Some(2) && reader.u8(class + offset + 4) == Some(CLASS)
+    })
 }
 
 fn flags_and_size(reader: &Reader, table: u64) -> Option<(u32, u64)> {

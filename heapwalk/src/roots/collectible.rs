@@ -8,7 +8,9 @@ use crate::types::MethodTable;
 
 /// A Module names its loader allocator, or an Assembly that does, within this many bytes.
 const MODULE_SPAN: u64 = 0x140;
-const ASSEMBLY_SPAN: u64 = 0x60;
+const ASSEMBLY_SPAN: u64 = 0x100;
+/// An Assembly names its Module within this many bytes.
+const OWNER_SPAN: u64 = 0x60;
 
 impl Runtime {
     /// The `System.Reflection.LoaderAllocator` that an instance of a collectible type keeps alive.
@@ -24,7 +26,7 @@ impl Runtime {
         };
         let module = table.loader_module;
         let is_its_assembly = |&assembly: &u64| {
-            assembly != module && words(assembly, ASSEMBLY_SPAN).any(|word| word == module)
+            assembly != module && words(assembly, OWNER_SPAN).any(|word| word == module)
         };
         let through_assembly = words(module, MODULE_SPAN)
             .filter(is_its_assembly)

@@ -163,10 +163,15 @@ impl Runtime {
         match handle.kind {
             HandleKind::Pinned => vec![target],
             HandleKind::AsyncPinned => {
-                let is_itself_pinned = target.method_table().field(self, &["m_isArray"]).is_some();
-                let mut pinned = Vec::from_iter(is_itself_pinned.then_some(target));
+                let is_array = target.int(&["m_isArray"]);
+                let mut pinned = Vec::from_iter(is_array.map(|_| target));
                 match target.object(&["_userObject", "m_userObject"]) {
-                    Some(array) if array.type_name() == "System.Object[]" => {
+                    Some(array)
+                        if is_array.map_or_else(
+                            || array.type_name() == "System.Object[]",
+                            |flag| flag != 0,
+                        ) =>
+                    {
                         pinned.extend(array.elements().filter_map(|value| value.object()))
                     }
                     other => pinned.extend(other),

@@ -48,7 +48,9 @@ impl Runtime {
                 }));
             };
             if fields(Storage::Static).next().is_some() {
-                add(Storage::Static, layout.base(self, table), None);
+                for base in layout.bases(self, table) {
+                    add(Storage::Static, Some(base), None);
+                }
             }
             if fields(Storage::ThreadStatic).next().is_some() {
                 for &thread in &threads {
@@ -69,11 +71,16 @@ impl Runtime {
     }
 
     /// The value of one of a type's static fields; `None` if its storage was never allocated.
+    /// Of several AppDomains, it is the newest that has set it, since a host's own comes first.
     pub fn static_value(&self, field: &Field) -> Option<Value<'_>> {
         let table = self
             .method_table(field.declaring_type)
             .filter(|_| field.storage == Storage::Static)?;
-        self.stored_value(field, self.statics_layout().ok()?.base(self, table)?)
+        let bases = self.statics_layout().ok()?.bases(self, table);
+        let values = bases
+            .into_iter()
+            .filter_map(|base| self.stored_value(field, base));
+        values.max_by_key(|value| !value.is_null())
     }
 
     pub fn thread_static_value(&self, field: &Field, thread: &Thread) -> Option<Value<'_>> {

@@ -17,7 +17,7 @@ pub enum Storage {
     Instance,
     Static,
     ThreadStatic,
-    /// Static data in the module's image.
+    /// Static data in the module's image or, on .NET Framework, in a remoting context.
     Image,
 }
 
@@ -127,7 +127,7 @@ impl MethodTable {
     /// The EEClass packs its counts differently in each runtime, but every FieldDesc names its
     /// type, so the list ends at the first that names another or repeats a row.
     fn read_fields(&self, runtime: &Runtime) -> Option<Vec<Field>> {
-        if self.is_free() || self.is_array() {
+        if self.class == 0 || self.is_array() {
             return None;
         }
         let (reader, layout) = (runtime.reader(), &runtime.layout().types);
@@ -169,7 +169,7 @@ impl MethodTable {
                     offset: (place & 0x07ff_ffff).into(),
                     element_type: (place >> 27) as u8,
                     storage: match identity {
-                        _ if identity & layout.field_is_rva_flag != 0 => Storage::Image,
+                        _ if identity & layout.field_is_elsewhere_flags != 0 => Storage::Image,
                         _ if identity & THREAD_STATIC != 0 => Storage::ThreadStatic,
                         _ if identity & STATIC != 0 => Storage::Static,
                         _ => Storage::Instance,

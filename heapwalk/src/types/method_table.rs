@@ -2,10 +2,10 @@
 
 use std::sync::OnceLock;
 
-use super::Field;
+use super::{Field, framework};
 use crate::Runtime;
 use crate::heap::GcDesc;
-use crate::layout::{Link, RowLocation, TypeLayout};
+use crate::layout::{Family, Link, RowLocation, TypeLayout};
 
 const HAS_COMPONENTS: u32 = 0x8000_0000;
 const HAS_FINALIZER: u32 = 0x0010_0000;
@@ -87,11 +87,17 @@ impl MethodTable {
             references: OnceLock::new(),
         };
         if Some(address) == layout.free {
-            table.base_size -= layout.free_discount();
+            table.base_size -= layout.free_discount;
             return Some(table);
         }
 
         let stored = reader.ptr(address + layout.class_or_canonical())?;
+        if stored == 0 {
+            return framework::is_stand_in(runtime, address, flags).then_some(Self {
+                category: Category::Class,
+                ..table
+            });
+        }
         table.canonical = match stored & 3 {
             0 => address,
             3 => reader.ptr(stored - 3)?,
@@ -101,7 +107,7 @@ impl MethodTable {
             .ptr(table.canonical.checked_add(layout.class_or_canonical())?)
             .filter(|&class| class & 3 == 0 && class < 1 << 57)?;
         let leads_back = layout
-            .class_link
+            .back_link
             .read(reader, table.class + layout.class_to_table)
             == Some(table.canonical);
         // The layout's own two types are proved already.
@@ -127,11 +133,18 @@ impl MethodTable {
                 .ptr(address + TypeLayout::PARENT)
                 .and_then(|cell| reader.follow(cell.wrapping_add(TypeLayout::PARENT), 0));
         }
-        table.row = match layout.row {
-            RowLocation::HalfWord => reader.u16(address + 0xa)?.into(),
-            RowLocation::SecondFlags => reader.u32(address + 8)? >> 8,
-        };
         let named_module = layout.module_link.read(reader, address + layout.module())?;
+        table.row = match layout.row {
+            // All ones says that the row is too large for the field; no name is better than another type's.
+            RowLocation::HalfWord => Some(reader.u16(address + 0xa)?)
+                .filter(|&row| row != u16::MAX)
+                .unwrap_or(0)
+                .into(),
+            RowLocation::SecondFlags => reader.u32(address + 8)? >> 8,
+            RowLocation::InClass(offset) => {
+                return Some(table.with_facts_of_class(runtime, offset, named_module));
+            }
+        };
         (table.module, table.loader_module) = match layout.auxiliary_data {
             true => (
                 named_module,
@@ -149,6 +162,35 @@ impl MethodTable {
             || u64::from(table.base_size) >= 2 * p
             || table.is_generic())
         .then_some(table)
+    }
+
+    /// .NET Framework 4.0 keeps a type's row, kind and module in its EEClass.
+    fn with_facts_of_class(
+        mut self,
+        runtime: &Runtime,
+        row_offset: u64,
+        loader_module: u64,
+    ) -> Self {
+        let reader = runtime.reader();
+        self.category = framework::category(runtime, &self, reader.u8(self.class + row_offset + 4));
+        self.row = reader.u16(self.class + row_offset).unwrap_or(0).into();
+        self.module = reader
+            .follow(self.class, reader.pointer_size())
+            .unwrap_or(loader_module);
+        self.loader_module = loader_module;
+        if self.component_size == 0 {
+            // Its low flags mean other things, but an instantiation is known by its dictionaries.
+            let is_generic = self.dictionary(runtime).is_some_and(|(arguments, count)| {
+                count > 0 && reader.follow(arguments, 0).is_some()
+            });
+            self.flags = self.flags & !0xffff | if is_generic { GENERICS } else { 0 };
+        }
+        self
+    }
+
+    /// What is left of a type whose pinned instance outlived its AppDomain: only its size.
+    pub fn is_stand_in(&self) -> bool {
+        self.class == 0 && !self.is_free()
     }
 
     /// The flags that share their bits with the component size.
@@ -187,17 +229,38 @@ impl MethodTable {
     pub fn rank(&self, runtime: &Runtime) -> u64 {
         match self.category {
             Category::Array => {
-                (u64::from(self.base_size).saturating_sub(3 * runtime.reader().pointer_size()) / 8)
-                    .clamp(1, 32)
+                // An array that shares its MethodTable with those of other elements has one more word.
+                let is_shared = self.element_in_table(runtime).is_none()
+                    && self.element_type(runtime) == Some(runtime.layout().types.object);
+                let fixed = (3 + u64::from(is_shared)) * runtime.reader().pointer_size();
+                (u64::from(self.base_size).saturating_sub(fixed) / 8).clamp(1, 32)
             }
             _ => 1,
         }
     }
 
-    /// The type handle of an array's elements.
+    /// The type handle of an array's elements. Before .NET Framework 4.6, all arrays of
+    /// references have the MethodTable of `Object[]`.
     pub fn element_type(&self, runtime: &Runtime) -> Option<u64> {
-        let at = self.address + runtime.layout().types.instantiation_or_element();
-        self.is_array().then(|| runtime.reader().follow(at, 0))?
+        self.is_array().then(|| {
+            self.element_in_table(runtime)
+                .or_else(|| framework::element_in_class(runtime, self.class))
+        })?
+    }
+
+    fn element_in_table(&self, runtime: &Runtime) -> Option<u64> {
+        let is_type = |&handle: &u64| {
+            handle & 2 != 0
+                || runtime.layout().family == Family::Core
+                || runtime.method_table(handle).is_some()
+        };
+        runtime
+            .reader()
+            .follow(
+                self.address,
+                runtime.layout().types.instantiation_or_element(),
+            )
+            .filter(is_type)
     }
 
     /// The type handles of its generic arguments, those of enclosing types first.
@@ -206,20 +269,31 @@ impl MethodTable {
             return Some(Vec::new());
         }
         let reader = runtime.reader();
-        let p = reader.pointer_size();
+        let (arguments, count) = self.dictionary(runtime)?;
+        (0..count)
+            .map(|index| Link::Absolute.resolve(reader, arguments + index * reader.pointer_size()))
+            .collect()
+    }
+
+    /// The address and number of its generic arguments.
+    fn dictionary(&self, runtime: &Runtime) -> Option<(u64, u64)> {
+        let reader = runtime.reader();
         // There is a dictionary for each generic ancestor; the type's own is last.
         let dictionaries = reader.follow(
             self.address,
             runtime.layout().types.instantiation_or_element(),
         )?;
-        let own = reader.u16(dictionaries.checked_sub(4)?)?.checked_sub(1)?;
+        let own = reader
+            .u16(dictionaries.checked_sub(4)?)?
+            .checked_sub(1)
+            .filter(|&own| usize::from(own) < MAX_ANCESTORS)?;
         let count = reader
             .u16(dictionaries - 2)
             .filter(|&count| count <= MAX_GENERIC_ARGUMENTS)?;
-        let arguments = reader.follow(dictionaries, u64::from(own) * p)?;
-        (0..u64::from(count))
-            .map(|index| Link::Absolute.resolve(reader, arguments + index * p))
-            .collect()
+        Some((
+            reader.follow(dictionaries, u64::from(own) * reader.pointer_size())?,
+            count.into(),
+        ))
     }
 
     /// Up to .NET 8, where the members that only some types have begin.
@@ -253,7 +327,7 @@ fn defining_module(runtime: &Runtime, canonical: u64) -> Option<u64> {
     if slots & MODULE_OVERRIDE == 0 {
         return layout.module_link.read(reader, canonical + layout.module());
     }
-    layout.module_link.resolve(
+    layout.class_link.resolve(
         reader,
         multipurpose_slot(runtime, canonical, (slots & 0xf).count_ones())?,
     )

@@ -1,6 +1,7 @@
 //! Types: their sizes and flags, their names, and their fields.
 
 mod fields;
+mod framework;
 mod loaded;
 mod method_table;
 mod names;

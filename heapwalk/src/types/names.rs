@@ -267,6 +267,7 @@ impl Runtime {
                 address if address == layout.string => Some("System.String".to_owned()),
                 address if address == layout.object => Some("System.Object".to_owned()),
                 _ if table.is_array() || table.is_free() => None,
+                _ if table.is_stand_in() => Some("(type of an unloaded AppDomain)".to_owned()),
                 _ => in_metadata(),
             }
         };

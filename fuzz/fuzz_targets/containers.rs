@@ -1,0 +1,19 @@
+//! The headers, streams and notes of minidumps, ELF cores and Mach-O cores.
+#![no_main]
+
+use bytes::Bytes;
+use dump_builder::scenario;
+use dumptriage::DumpInfo;
+use dumptriage::address_map::AddressMap;
+use dumptriage_fuzz::{Seed, edited_target, open, seeds};
+
+fn read(file: Bytes) {
+    if let Some(session) = open(file) {
+        let _ = (DumpInfo::of(&session), session.get::<AddressMap>());
+    }
+}
+
+edited_target!(
+    seeds::built(scenario::crash).map(Seed::headers).collect(),
+    read
+);

@@ -1,0 +1,133 @@
+//! Seeds for the fuzz targets, made at run time, and the way an input damages them.
+//!
+//! Random bytes are never a dump, so an input is a list of edits to a valid file: its first byte
+//! picks the seed, and every twelve bytes after that change one of the seed's places of interest.
+
+pub mod seeds;
+
+use std::path::Path;
+
+use bytes::Bytes;
+use dumptriage::dump::Dump;
+use dumptriage::heapwalk::memory::Memory;
+use dumptriage::{Options, Session};
+
+/// A valid file, and the offsets in it that are worth changing.
+pub struct Seed {
+    file: Bytes,
+    places: Vec<usize>,
+}
+
+impl Seed {
+    /// Every byte is a place.
+    pub fn whole(file: Vec<u8>) -> Self {
+        Self {
+            places: (0..file.len().saturating_sub(8)).collect(),
+            file: file.into(),
+        }
+    }
+
+    /// The places are the bytes before the dump's memory.
+    pub fn headers(file: Vec<u8>) -> Self {
+        let first = |session: &Session| {
+            session
+                .process()
+                .unwrap()
+                .memory
+                .ranges()
+                .iter()
+                .map(|range| range.start)
+                .collect()
+        };
+        let Self { file, places } = Self::of_dump(file, first);
+        Self {
+            file,
+            places: (0..places.into_iter().min().unwrap_or(0))
+                .step_by(2)
+                .collect(),
+        }
+    }
+
+    /// `addresses` chooses places in the dumped process's memory.
+    pub fn of_dump(file: Vec<u8>, addresses: impl FnOnce(&Session) -> Vec<u64>) -> Self {
+        let file = Bytes::from(file);
+        let session = open(file.clone()).expect("a seed is a valid dump");
+        let memory = &session.process().expect("a seed is a process").memory;
+        let runs = addresses(&session)
+            .into_iter()
+            .map(|address| memory.run(address));
+        let places: Vec<_> = runs
+            .filter(|run| run.len() >= 8)
+            .map(|run| run.as_ptr().addr() - file.as_ptr().addr())
+            .collect();
+        assert!(!places.is_empty(), "a seed has nothing to change");
+        Self { file, places }
+    }
+
+    fn place(&self, index: u64) -> usize {
+        self.places[(index % self.places.len() as u64) as usize]
+    }
+
+    /// Changes the file in place, since a copy would take longer than most runs.
+    fn edit(&mut self, change: impl FnOnce(&Self, &mut [u8])) {
+        let mut file = Vec::from(std::mem::take(&mut self.file));
+        change(self, &mut file);
+        self.file = file.into();
+    }
+}
+
+/// Runs `read` on the seed that `input` picks, edited as it says.
+pub fn with_edits(seeds: &mut [Seed], input: &[u8], read: impl FnOnce(Bytes)) {
+    let Some((choice, edits)) = input.split_first() else {
+        return;
+    };
+    let seed = &mut seeds[usize::from(*choice) % seeds.len()];
+    let mut originals = Vec::new();
+    seed.edit(|seed, file| {
+        for &[a, b, c, operation, ref operand @ ..] in edits.as_chunks::<12>().0 {
+            let word = |at: usize| {
+                u64::from_le_bytes(*file[at..].first_chunk().expect("a place has eight bytes"))
+            };
+            let (at, operand) = (
+                seed.place(u32::from_le_bytes([a, b, c, 0]).into()),
+                u64::from_le_bytes(*operand),
+            );
+            let (value, size) = match operation % 6 {
+                0 => (operand, 8),
+                1 => (operand, 4),
+                2 => (operand, 1),
+                3 => (word(at).wrapping_add(operand as i8 as u64), 8),
+                4 => (word(at) ^ 1 << (operand % 64), 8),
+                // Another valid pointer, which is how cycles come about.
+                _ => (word(seed.place(operand)), 8),
+            };
+            originals.push((at, word(at)));
+            file[at..at + size].copy_from_slice(&value.to_le_bytes()[..size]);
+        }
+    });
+    read(seed.file.clone());
+    seed.edit(|_, file| {
+        for (at, word) in originals.into_iter().rev() {
+            file[at..at + 8].copy_from_slice(&word.to_le_bytes());
+        }
+    });
+}
+
+pub fn open(file: Bytes) -> Option<Session> {
+    Some(Session::of(
+        Path::new("fuzz.dmp"),
+        &Options::default(),
+        Dump::read(file).ok()?,
+    ))
+}
+
+/// Defines a target: how to make its seeds, and what to do with each edited one.
+#[macro_export]
+macro_rules! edited_target {
+    ($seeds:expr, $read:expr) => {
+        static SEEDS: std::sync::Mutex<Vec<$crate::Seed>> = std::sync::Mutex::new(Vec::new());
+        libfuzzer_sys::fuzz_target!(init: *SEEDS.lock().unwrap() = $seeds, |input: &[u8]| {
+            $crate::with_edits(&mut SEEDS.lock().unwrap(), input, $read)
+        });
+    };
+}
