@@ -24,6 +24,14 @@ pub struct Assembly {
     reader: Reader,
 }
 
+/// Where to save. No file is ever overwritten.
+#[derive(Clone, Copy)]
+pub enum Destination<'p> {
+    /// Under the assembly's own name, numbered if that is taken.
+    Folder(&'p Path),
+    File(&'p Path),
+}
+
 #[derive(Serialize)]
 pub struct Saved {
     pub name: String,
@@ -110,14 +118,19 @@ impl Assembly {
     }
 
     /// `None` if the dump lacks the image's headers, without which there is no file to make.
-    pub fn save(&self, folder: &Path) -> io::Result<Option<Saved>> {
+    pub fn save(&self, destination: Destination) -> io::Result<Option<Saved>> {
         let Some(rebuilt) = RebuiltFile::of(&self.reader, &self.images) else {
             return Ok(None);
         };
+        let (Destination::Folder(place) | Destination::File(place)) = destination;
         let located = |error: io::Error| {
-            io::Error::new(error.kind(), format!("{}: {error}", folder.display()))
+            io::Error::new(error.kind(), format!("{}: {error}", place.display()))
         };
-        let (path, mut file) = create_unused(folder, &self.name).map_err(located)?;
+        let created = match destination {
+            Destination::Folder(folder) => create_unused(folder, &self.name),
+            Destination::File(path) => File::create_new(path).map(|file| (path.to_owned(), file)),
+        };
+        let (path, mut file) = created.map_err(located)?;
         let mut write = || {
             for (offset, bytes) in &rebuilt.pieces {
                 file.seek(SeekFrom::Start(*offset))?;

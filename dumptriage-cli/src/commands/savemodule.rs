@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
 use dumptriage::Session;
-use dumptriage::savemodule::{Saved, assemblies};
+use dumptriage::savemodule::{Destination, Saved, assemblies, no_image};
 use dumptriage::units::{counted, size};
 use serde::Serialize;
 
@@ -22,12 +22,15 @@ pub struct Args {
     /// The assembly's file name, with or without its extension, or its base address
     #[arg(required_unless_present = "all", conflicts_with = "all")]
     name: Option<String>,
+    /// The file to write, in place of --out
+    #[arg(conflicts_with_all = ["all", "out"])]
+    file: Option<PathBuf>,
     /// Every assembly
     #[arg(long)]
     all: bool,
     /// The folder to write to; it is made if need be
-    #[arg(long, value_name = "DIR")]
-    out: PathBuf,
+    #[arg(long, value_name = "DIR", required_unless_present = "file")]
+    out: Option<PathBuf>,
 }
 
 #[derive(Serialize)]
@@ -47,18 +50,30 @@ pub fn run(args: &Args, session: &Session, out: &mut Output) -> Result<(), Failu
             )));
         }
     }
+    let destination = match (&args.file, &args.out) {
+        (None, Some(folder)) => Destination::Folder(folder),
+        (Some(file), _) if file.exists() => {
+            return Err(Failure::Usage(format!("{} exists already", file.display())));
+        }
+        (Some(file), _) if wanted.len() == 1 => Destination::File(file),
+        _ => {
+            return Err(Failure::Usage(
+                "several assemblies have that name; give one's base address, or use --out".into(),
+            ));
+        }
+    };
     let mut outcome = Outcome {
         saved: Vec::new(),
         not_saved: Vec::new(),
     };
     for assembly in &wanted {
-        match assembly.save(&args.out)? {
+        match assembly.save(destination)? {
             Some(saved) => outcome.saved.push(saved),
             None => outcome.not_saved.push(assembly.name.clone()),
         }
     }
     if outcome.saved.is_empty() {
-        return Err(dumptriage::savemodule::no_image(args.name.as_deref()).into());
+        return Err(no_image(args.name.as_deref()).into());
     }
     Ok(out.emit(&outcome, |out, Outcome { saved, not_saved }| {
         let row = |saved: &Saved| [saved.path.clone(), size(saved.bytes), lacks(saved)];

@@ -174,10 +174,12 @@ pub(super) fn refine_role(thread: &ThreadStack, memory: &Reader, gc: Option<&GcS
         _ if gc.is_some_and(|gc| serves_gc(thread, memory, gc)) => Role::Gc,
         // A thread that the program started has managed frames for as long as it lives.
         (None, Role::Application)
-            if thread
-                .frames
-                .iter()
-                .all(|frame| frame.site.module.is_some()) =>
+            if thread.name.is_none()
+                && !thread.waiting
+                && thread
+                    .frames
+                    .iter()
+                    .all(|frame| frame.site.module.is_some()) =>
         {
             Role::Runtime
         }

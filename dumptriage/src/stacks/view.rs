@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{Frame, FrameKind, Group, Role, ThreadStack, Trust};
+use super::{Frame, FrameKind, Group, MethodKind, Role, ThreadStack, Trust};
 use crate::Session;
 use crate::activity::{Exception, ExceptionOutline, ThreadExceptions};
 use crate::units::Address;
@@ -91,13 +91,22 @@ impl<'s> FrameRow<'s> {
     fn new(frame: &'s Frame) -> Self {
         let site = &*frame.site;
         let symbol = site.symbol.as_ref().or(site.nearest_export.as_ref());
+        // To SOS and ClrMD an IL stub is a managed method; to the rules it is the runtime's.
+        let is_il_stub = frame
+            .method()
+            .is_some_and(|method| method.kind == MethodKind::Stub);
+        let kind = if is_il_stub {
+            FrameKind::Managed
+        } else {
+            frame.kind
+        };
         Self {
-            kind: frame.kind,
+            kind,
             ip: Address(frame.ip),
             sp: Address(frame.sp),
             method: frame
                 .method()
-                .filter(|_| frame.kind == FrameKind::Managed)
+                .filter(|_| kind == FrameKind::Managed)
                 .map(|method| &*method.text),
             text: site.to_string(),
             module: site.module.as_deref(),

@@ -10,6 +10,7 @@ use crate::Runtime;
 use crate::memory::Reader;
 use crate::target::Arch;
 
+const MAX_FRAMES: usize = 1 << 16;
 /// The most that one method's frame is taken to span.
 const MAX_FRAME_SIZE: u64 = 1 << 20;
 
@@ -73,7 +74,10 @@ impl Frames<'_> {
         let (mut frames, mut seen) = (Vec::new(), FxHashSet::default());
         while frame != end {
             frames.push(frame);
-            frame = self.reader.slot(frame, 1).filter(|_| seen.insert(frame))?;
+            frame = self
+                .reader
+                .slot(frame, 1)
+                .filter(|_| seen.insert(frame) && frames.len() < MAX_FRAMES)?;
         }
         Some(frames)
     }

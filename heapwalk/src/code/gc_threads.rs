@@ -19,7 +19,7 @@ pub struct GcState {
 impl GcState {
     pub fn of(runtime: &Runtime) -> Option<Self> {
         let layout = runtime.gc_layout().ok()?;
-        let tables = layout.heaps.iter().map(|heap| heap.table.first_segment);
+        let tables = layout.heap_tables();
         let heaps: Vec<_> = tables
             .map(|table| table.saturating_sub(STATE_SPAN)..table.saturating_add(STATE_SPAN))
             .collect();

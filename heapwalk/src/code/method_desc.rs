@@ -29,8 +29,13 @@ pub(super) enum Origin<'r> {
     },
     /// An accessor that the runtime supplies for an array type.
     Array(&'r MethodTable),
-    /// The addresses of its name and of its signature, and that signature's length.
-    Dynamic { name: u64, signature: (u64, u32) },
+    /// The addresses of its name, of its signature (with its length), and of the Module whose
+    /// tokens the signature uses.
+    Dynamic {
+        name: u64,
+        signature: (u64, u32),
+        module: Option<u64>,
+    },
 }
 
 impl<'r> MethodDesc<'r> {
@@ -42,7 +47,7 @@ impl<'r> MethodDesc<'r> {
         if classification == DYNAMIC {
             return Some(Self {
                 classification,
-                origin: dynamic(runtime, fields)?,
+                origin: dynamic(runtime, header.chunk, fields)?,
             });
         }
         let table = header.table(runtime)?;
@@ -170,7 +175,7 @@ fn generic_arguments(reader: &Reader, fields: u64) -> Option<Vec<u64>> {
 }
 
 /// A `DynamicMethodDesc` has its signature, that signature's length, flags and its name.
-fn dynamic<'r>(runtime: &Runtime, fields: u64) -> Option<Origin<'r>> {
+fn dynamic<'r>(runtime: &Runtime, chunk: u64, fields: u64) -> Option<Origin<'r>> {
     let reader = runtime.reader();
     let p = reader.pointer_size();
     let pointer = |at: u64| {
@@ -185,8 +190,16 @@ fn dynamic<'r>(runtime: &Runtime, fields: u64) -> Option<Origin<'r>> {
         .filter(|len| (3..MAX_STORED_SIGNATURE).contains(len))?;
     // On 32-bit, older runtimes have the flags after the name.
     let name = pointer(fields + 2 * p).or_else(|| pointer(fields + p + 8))?;
+    // Its MethodTable is a stand-in, good only for naming the module.
+    let types = &runtime.layout().types;
+    let module = pointer(chunk).and_then(|table| {
+        types
+            .module_link
+            .read(reader, table.checked_add(types.module())?)
+    });
     Some(Origin::Dynamic {
         name,
         signature: (pointer(fields)?, len),
+        module,
     })
 }

@@ -18,7 +18,11 @@ pub(super) fn describe(runtime: &Runtime, desc: &MethodDesc) -> Method {
             row,
             generic_arguments,
         } => declared(runtime, table, *row, generic_arguments),
-        Origin::Dynamic { name, signature } => dynamic(runtime, *name, *signature),
+        Origin::Dynamic {
+            name,
+            signature,
+            module,
+        } => dynamic(runtime, *name, *signature, *module),
         Origin::Array(table) => Method::without_definition(
             format!("{} accessor", table.name(runtime)),
             MethodKind::Stub,
@@ -63,7 +67,12 @@ fn declared(runtime: &Runtime, table: &MethodTable, row: u32, method_arguments: 
     }
 }
 
-fn dynamic(runtime: &Runtime, name_address: u64, (signature, len): (u64, u32)) -> Method {
+fn dynamic(
+    runtime: &Runtime,
+    name_address: u64,
+    (signature, len): (u64, u32),
+    module: Option<u64>,
+) -> Method {
     const STUB: &str = "IL_STUB";
     let reader = runtime.reader();
     let name = CodeView::new(reader, []).c_string(name_address);
@@ -86,7 +95,7 @@ fn dynamic(runtime: &Runtime, name_address: u64, (signature, len): (u64, u32)) -
     let handles = handles.unwrap_or_default();
     let mut text = Spelling {
         runtime,
-        metadata: None,
+        metadata: module.and_then(|module| runtime.module(module)?.metadata(runtime)),
         type_arguments: &[],
         method_arguments: &handles,
         text: format!("{class}.{name}"),

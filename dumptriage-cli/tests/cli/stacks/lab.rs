@@ -79,7 +79,10 @@ fn a_crash_in_native_code_unwinds_through_the_signal_to_its_managed_caller() {
         .skip(1)
         .find(|frame| frame["trust"] == "context");
     assert_eq!(interrupted.unwrap()["module"], "libc.so.6");
-    assert_eq!(methods(thread)[0], "Lab.Ledger.Measure()");
+    assert!(
+        methods(thread).contains(&"Lab.Ledger.Measure()"),
+        "{thread}"
+    );
 }
 
 #[test]

@@ -100,7 +100,25 @@ fn no_file_is_overwritten() {
     let dump = dump("win-x64-net3-wks-full-socket-pool").unwrap();
     let run = dumptriage!("savemodule", dump.path(), "Lab.dll", "--out", out.path()).success();
     assert!(run.stdout.contains("Lab-2.dll"), "{}", run.stdout);
+    dumptriage!(
+        "savemodule",
+        dump.path(),
+        "Lab.dll",
+        out.path().join("Lab.dll")
+    )
+    .exits(2);
     assert_eq!(fs::read(out.path().join("Lab.dll")).unwrap(), b"mine");
+    dumptriage!(
+        "savemodule",
+        dump.path(),
+        "Lab.dll",
+        out.path().join("copy")
+    )
+    .success();
+    assert_eq!(
+        fs::read(out.path().join("copy")).unwrap(),
+        fs::read(out.path().join("Lab-2.dll")).unwrap()
+    );
 }
 
 #[test]

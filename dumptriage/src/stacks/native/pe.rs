@@ -16,15 +16,25 @@ const MAX_EXPORTS: u32 = 1 << 16;
 pub(super) fn load(process: &Process, image: &Image) -> Option<NativeImage> {
     let reader = process.reader();
     let base = image.base;
-    // A file stands in only for an image whose headers show that it is the same build.
-    let dumped = PeImage::with_layout(&reader, base, ImageLayout::Mapped)?;
-    let headers = dumped.headers();
+    let dumped = PeImage::with_layout(&reader, base, ImageLayout::Mapped);
+    // A file stands in only if the image's headers, or the dump's list, show the same build.
+    let listed = || {
+        Some((
+            *process.module_timestamps.get(&base)?,
+            image.size.try_into().ok()?,
+        ))
+    };
+    let build = dumped
+        .as_ref()
+        .map(|dumped| dumped.headers().build())
+        .or_else(listed)?;
     let mut files = process
         .binaries
         .named(image.file_name())
         .into_iter()
         .filter_map(PeImage::from_file);
-    let file = files.find(|file| file.headers().build() == headers.build());
+    let file = files.find(|file| file.headers().build() == build);
+    let headers = dumped.as_ref().or(file.as_ref())?.headers();
 
     let functions = headers
         .directory(EXCEPTION_DIRECTORY)

@@ -7,12 +7,13 @@ use heapwalk::target::{Arch, Os};
 use iced_x86::{Decoder, DecoderOptions, Mnemonic};
 
 use super::state::{ARM64_LINK, State};
-use crate::dump::Process;
+
 use crate::stacks::Trust;
 use crate::stacks::sites::Sites;
 
 /// How many words a scan looks through for one caller.
 const SCAN_WORDS: u64 = 2048;
+const LONGEST_FUNCTION: u64 = 64 << 10;
 
 pub(super) struct Guesser<'w> {
     pub sites: &'w Sites<'w>,
@@ -23,17 +24,23 @@ pub(super) struct Guesser<'w> {
     pub scans_managed: bool,
 }
 
-/// Where all code keeps a frame pointer, a thread's first function saves a null one.
-pub(super) fn ends_chain(process: &Process, state: &State) -> bool {
-    state.fp() == Some(0) && (process.arch != Arch::X64 || process.os == Os::MacOs)
-}
-
 impl Guesser<'_> {
     pub fn caller(&self, state: &State) -> Option<(State, Trust)> {
-        self.frameless(state)
-            .map(|caller| (caller, Trust::FramePointer))
+        self.above_frameless_method(state)
+            .or_else(|| self.frameless(state))
+            .map(|caller| (caller, Trust::Scan))
             .or_else(|| Some((self.by_frame_pointer(state)?, Trust::FramePointer)))
-            .or_else(|| Some((self.by_scan(state)?, Trust::Scan)))
+            .or_else(|| Some((self.by_scan(state, self.stack.clone())?, Trust::Scan)))
+    }
+
+    /// Whether a chain of frame pointers ends here: a thread's first function saves nulls.
+    pub fn ends_chain(&self, state: &State) -> bool {
+        let is_null = |fp: u64, slot| self.memory.slot(fp, slot) == Some(0);
+        // On x64 outside macOS, the register is often a variable that may happen to be zero.
+        let always_chained = state.arch != Arch::X64 || self.sites.process.os == Os::MacOs;
+        state
+            .fp()
+            .is_some_and(|fp| always_chained && fp == 0 || is_null(fp, 0) && is_null(fp, 1))
     }
 
     fn is_windows(&self) -> bool {
@@ -61,19 +68,15 @@ impl Guesser<'_> {
         if state.arch == Arch::Arm64 {
             // After a call of its own, the link register points back into the function itself.
             let chained = self.by_frame_pointer(state).map(|chained| chained.ip);
-            if chained == Some(caller.ip) || !self.is_in_another_function(state.ip, caller.ip) {
+            if chained == Some(caller.ip) || state.ip.abs_diff(caller.ip) < LONGEST_FUNCTION {
                 return None;
             }
             caller.set(caller.sp_number(), None);
         }
         let is_call = self.sites.is_code(caller.ip) == Some(true)
             && self.follows_call(caller.ip) == Some(true);
-        is_call.then_some(caller)
-    }
-
-    fn is_in_another_function(&self, ip: u64, other: u64) -> bool {
-        const LONGEST_FUNCTION: u64 = 64 << 10;
-        ip.abs_diff(other) > LONGEST_FUNCTION
+        // A WOW64 system call leaves its own return address on top.
+        (is_call && caller.ip != state.ip).then_some(caller)
     }
 
     fn by_frame_pointer(&self, state: &State) -> Option<State> {
@@ -84,18 +87,47 @@ impl Guesser<'_> {
             self.returning_through(state, record.checked_add(self.memory.pointer_size())?)?;
         let plausible = match self.sites.is_code(caller.ip) {
             // Code that the dump knows nothing of needs the chain to go on.
-            None => caller.fp().is_some_and(|fp| fp != 0),
+            None => caller.fp().is_some_and(|fp| fp != 0) && !self.stack.contains(&caller.ip),
             Some(is_code) => is_code && self.follows_call(caller.ip) != Some(false),
         };
         plausible.then_some(caller)
     }
 
-    fn by_scan(&self, state: &State) -> Option<State> {
-        let end = self
-            .stack
+    /// The caller of an x86 method that keeps no frame pointer. Its prolog gives its frame's size,
+    /// but not that of the arguments which it has pushed since.
+    fn above_frameless_method(&self, state: &State) -> Option<State> {
+        let place = Some(self.sites.place(state.ip, state.is_return))
+            .filter(|place| place.is_managed && state.arch == Arch::X86)?;
+        let prolog = place
+            .view
+            .array::<16>(state.ip.wrapping_sub(place.site.offset))
+            .filter(|code| !code.starts_with(&[0x55, 0x8b, 0xec]))?;
+        let pushes = prolog
+            .iter()
+            .take_while(|code| (0x50..=0x57).contains(*code))
+            .count();
+        let locals = match prolog[pushes..] {
+            [0x83, 0xec, size, ..] => size.into(),
+            [0x81, 0xec, a, b, c, d, ..] => u32::from_le_bytes([a, b, c, d]),
+            _ => 0,
+        };
+        let size = if state.is_return {
+            4 * pushes as u64 + u64::from(locals)
+        } else {
+            0
+        };
+        let mut caller = self.by_scan(state, state.sp.checked_add(size)?..self.stack.end)?;
+        if !prolog[..pushes].contains(&0x55) {
+            caller.set(caller.fp_number(), state.fp());
+        }
+        Some(caller)
+    }
+
+    fn by_scan(&self, state: &State, within: Range<u64>) -> Option<State> {
+        let end = within
             .start
             .saturating_add(SCAN_WORDS * self.memory.pointer_size());
-        let words = self.memory.words(self.stack.start, end.min(self.stack.end));
+        let words = self.memory.words(within.start, end.min(within.end));
         words
             .filter(|(_, word)| !self.stack.contains(word))
             .find_map(|(slot, _)| {

@@ -38,6 +38,46 @@ enum Step {
     End,
 }
 
+type Found = Result<(State, Trust), Option<&'static str>>;
+
+/// How far the walk of one stack has come.
+struct Walk<'t> {
+    state: State,
+    trust: Trust,
+    /// The frame pointer owes nothing to a scan, even if this frame does.
+    fp_is_sure: bool,
+    /// The frame is in a helper of the runtime's, which managed code called.
+    expects_managed: bool,
+    /// Those not yet reached.
+    transitions: &'t [Transition],
+}
+
+impl<'t> Walk<'t> {
+    fn pass_transitions(&mut self, stack: &Range<u64>) -> &'t [Transition] {
+        let is_reached = |saved: &&Transition| saved.sp <= self.state.sp && is_on(stack, saved.sp);
+        let reached = self.transitions.iter().take_while(is_reached).count();
+        self.transitions.split_off(..reached).unwrap_or_default()
+    }
+
+    /// What follows from a scanned frame is no more certain than that frame.
+    fn derived(&self, how: Trust) -> Trust {
+        let is_independent =
+            how == Trust::FrameChain || how == Trust::FramePointer && self.fp_is_sure;
+        if self.trust == Trust::Scan && !is_independent {
+            Trust::Scan
+        } else {
+            how
+        }
+    }
+
+    fn go_to(&mut self, caller: State, how: Trust) {
+        self.trust = self.derived(how);
+        self.fp_is_sure =
+            self.trust != Trust::Scan || self.fp_is_sure && caller.fp() == self.state.fp();
+        self.state = caller;
+    }
+}
+
 pub(super) struct Unwinder<'s> {
     sites: &'s Sites<'s>,
     memory: Reader,
@@ -60,21 +100,24 @@ impl<'s> Unwinder<'s> {
         &mut self,
         thread: &mut ThreadStack,
         registers: &Registers,
-        mut transitions: &[Transition],
+        transitions: &[Transition],
     ) {
         let names: Vec<&str> = registers.iter().map(|(name, _)| name).collect();
         let limit = self.budget.max(LEAST_FRAMES);
-        let (mut state, mut trust) = (State::of_registers(registers), Trust::Context);
+        let mut walk = Walk {
+            state: State::of_registers(registers),
+            trust: Trust::Context,
+            fp_is_sure: true,
+            expects_managed: thread.cooperative && transitions.is_empty(),
+            transitions,
+        };
         let (mut switches, mut callee) = (0, None);
         thread.note = loop {
-            let place = self.sites.place(state.ip, state.is_return);
-            let stack = self.stack_from(state.sp, thread);
-            let reached = transitions
-                .iter()
-                .take_while(|saved| saved.sp <= state.sp && is_on(&stack, saved.sp))
-                .count();
-            let (passed, ahead) = transitions.split_at(reached);
-            transitions = ahead;
+            let place = self.sites.place(walk.state.ip, walk.state.is_return);
+            let stack = self.stack_from(walk.state.sp, thread);
+            let passed = walk.pass_transitions(&stack);
+            walk.expects_managed =
+                !place.is_managed && (walk.expects_managed || !passed.is_empty());
             // A method that is implemented natively is shown above the managed frame that called it.
             callee = passed
                 .iter()
@@ -83,8 +126,7 @@ impl<'s> Unwinder<'s> {
                 .or(callee);
             add_frame(
                 thread,
-                &state,
-                trust,
+                &walk,
                 &place,
                 callee.take_if(|_| place.is_managed),
                 &names,
@@ -93,21 +135,15 @@ impl<'s> Unwinder<'s> {
                 break Some(format!("the walk stopped at its limit of {limit} frames"));
             }
 
-            let step = self.next(thread, &state, trust, &place, &stack, transitions.first());
-            let (caller, how) = match step {
+            let (caller, how) = match self.next(thread, &walk, &place, &stack) {
                 Ok(found) => found,
                 Err(note) => break note.map(str::to_owned),
             };
-            // A frame without a stack frame of its own can only be the innermost.
-            if caller.sp < state.sp
-                || caller.sp == state.sp && (state.is_return || !caller.is_return)
-            {
-                switches += 1;
-                if switches > MAX_STACK_SWITCHES {
-                    break Some("the stack loops back on itself".to_owned());
-                }
+            switches += usize::from(!advances(&walk.state, &caller));
+            if switches > MAX_STACK_SWITCHES {
+                break Some("the stack loops back on itself".to_owned());
             }
-            (state, trust) = (caller, how);
+            walk.go_to(caller, how);
         };
         self.budget = self.budget.saturating_sub(thread.frames.len());
     }
@@ -116,20 +152,11 @@ impl<'s> Unwinder<'s> {
     fn next(
         &mut self,
         thread: &mut ThreadStack,
-        state: &State,
-        trust: Trust,
+        walk: &Walk,
         place: &Place,
         stack: &Range<u64>,
-        transition: Option<&Transition>,
-    ) -> Result<(State, Trust), Option<&'static str>> {
-        // What follows from a scanned frame is no more certain than that frame.
-        let derived = |how: Trust| {
-            if trust == Trust::Scan {
-                Trust::Scan
-            } else {
-                how
-            }
-        };
+    ) -> Found {
+        let state = &walk.state;
         if self.sites.process.os == Os::Linux
             && state.is_return
             && !place.is_managed
@@ -137,56 +164,54 @@ impl<'s> Unwinder<'s> {
                 signal::step(&self.memory, state, thread.frames.len())
         {
             thread.signals.push(signal);
-            return Ok((interrupted, derived(Trust::Context)));
+            return Ok((interrupted, Trust::Context));
         }
-
-        let (found, note) = match self.by_unwind_data(state, place) {
-            Some(Step::End) => (None, None),
-            Some(Step::Caller(caller)) if caller.ip == 0 => (None, None),
+        let found = match self.by_unwind_data(state, place) {
+            Some(Step::End) => Err(None),
+            Some(Step::Caller(caller)) if caller.ip == 0 => Err(None),
             Some(Step::Caller(caller)) if self.is_plausible(state, &caller, stack) => {
-                (Some((caller, derived(Trust::UnwindInfo))), None)
+                Ok((caller, Trust::UnwindInfo))
             }
-            Some(Step::Caller(_)) => (
-                None,
-                Some("the next return address is not code: the stack is corrupt here"),
-            ),
-            None if trust == Trust::FramePointer
-                && guess::ends_chain(self.sites.process, state) =>
-            {
-                (None, None)
-            }
-            None => {
-                // Managed code leaves a record when it calls out, unless the thread stays cooperative.
-                let has_records = self
-                    .sites
-                    .managed
-                    .is_some_and(|managed| managed.runtime.threads().is_ok());
-                let scans_managed =
-                    place.is_managed || !has_records || thread.cooperative && transition.is_none();
-                let guesser = Guesser {
-                    sites: self.sites,
-                    memory: &self.memory,
-                    stack: state.sp..stack.end,
-                    scans_managed,
-                };
-                let note = match self.memory.is_captured(state.sp) {
-                    true => "there is no unwind data for the last frame, and no caller was found",
-                    false => "the dump lacks the rest of this stack",
-                };
-                (
-                    guesser
-                        .caller(state)
-                        .map(|(caller, how)| (caller, derived(how))),
-                    Some(note),
-                )
-            }
+            Some(Step::Caller(_)) => Err(Some(
+                "the next return address is not code: the stack is corrupt here",
+            )),
+            None => self.by_guessing(walk, place, stack),
         };
-        let found = found.filter(|(caller, how)| {
-            transition.is_none_or(|saved| !overrides(saved, stack, caller, *how))
-        });
-        let resumed =
-            transition.map(|saved| (State::of_transition(state.arch, saved), Trust::FrameChain));
-        found.or(resumed).ok_or(note)
+        match (found, walk.transitions.first()) {
+            (Ok((caller, how)), Some(saved))
+                if !overrides(saved, stack, &caller, walk.derived(how)) =>
+            {
+                Ok((caller, how))
+            }
+            (_, Some(saved)) => Ok((State::of_transition(state.arch, saved), Trust::FrameChain)),
+            (found, None) => found,
+        }
+    }
+
+    fn by_guessing(&self, walk: &Walk, place: &Place, stack: &Range<u64>) -> Found {
+        // Managed code leaves a record when it calls out, so other managed addresses are stale.
+        let has_records = self
+            .sites
+            .managed
+            .is_some_and(|managed| managed.runtime.threads().is_ok());
+        let guesser = Guesser {
+            sites: self.sites,
+            memory: &self.memory,
+            stack: walk.state.sp..stack.end,
+            scans_managed: place.is_managed || walk.expects_managed || !has_records,
+        };
+        if walk.trust == Trust::FramePointer
+            && !walk.expects_managed
+            && guesser.ends_chain(&walk.state)
+        {
+            return Err(None);
+        }
+        guesser
+            .caller(&walk.state)
+            .ok_or(Some(match self.memory.is_captured(walk.state.sp) {
+                true => "there is no unwind data for the last frame, and no caller was found",
+                false => "the dump lacks the rest of this stack",
+            }))
     }
 
     fn by_unwind_data(&mut self, state: &State, place: &Place) -> Option<Step> {
@@ -219,9 +244,9 @@ impl<'s> Unwinder<'s> {
     }
 
     fn is_plausible(&self, state: &State, caller: &State, stack: &Range<u64>) -> bool {
-        let advances = caller.sp > state.sp || caller.sp == state.sp && !state.is_return;
         let is_other_stack = !is_on(stack, caller.sp) && self.memory.is_captured(caller.sp);
-        (advances || is_other_stack) && self.sites.is_code(caller.within()) != Some(false)
+        (advances(state, caller) || is_other_stack)
+            && self.sites.is_code(caller.within()) != Some(false)
     }
 
     /// The stack that `sp` is on: the thread's own, or else the memory around it.
@@ -253,12 +278,12 @@ fn overrides(saved: &Transition, stack: &Range<u64>, caller: &State, how: Trust)
 
 fn add_frame(
     thread: &mut ThreadStack,
-    state: &State,
-    trust: Trust,
+    walk: &Walk,
     place: &Place,
     callee: Option<Arc<Method>>,
     names: &[&'static str],
 ) {
+    let (state, trust) = (&walk.state, walk.trust);
     let mut frame = Frame {
         kind: place.kind,
         ip: state.ip,
@@ -287,6 +312,11 @@ fn add_frame(
             .collect();
     }
     thread.frames.push(frame);
+}
+
+/// Only an interrupted function can have left the stack pointer where its caller had it.
+fn advances(from: &State, caller: &State) -> bool {
+    caller.sp > from.sp || caller.sp == from.sp && !from.is_return && caller.is_return
 }
 
 fn is_on(stack: &Range<u64>, sp: u64) -> bool {
