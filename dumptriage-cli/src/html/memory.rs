@@ -1,27 +1,23 @@
-//! The pictures of a dump's memory: where it is, what retains it, and by which paths.
+//! The pictures of a dump's memory: where it is, and what retains it.
 
 use askama::Template;
-use dumptriage::Session;
+use dumptriage::{Finding, Session};
 use dumptriage::address_map::{AddressMap, Usage};
 use dumptriage::flame::retained_memory;
 use dumptriage::graph::HeapKind;
 use dumptriage::heap::Fragmentation;
 use dumptriage::malloc::{Leaks, MallocSummary};
-use dumptriage::retention::{Path, PileRow, Retained, TypeRow};
-use dumptriage::units::{count, counted, percent, share, size};
+use dumptriage::retention::{Retained, TypeRow};
+use dumptriage::units::{percent, share, size};
 
 use super::flame::{Bounds, Frames};
 use super::page::Section;
 use super::table::{Cell, Table};
-use super::{NAME_COLUMNS, name, text};
+use super::{NAME_COLUMNS, paths, segments};
 use crate::failure::Failure;
 use crate::output::Column::{Left, Right};
-use crate::output::shortened;
 
 const TYPES: usize = 500;
-const HOLDERS: usize = 5;
-/// A longer path is shown by its two ends.
-const STEPS_AT_EACH_END: usize = 7;
 const FLAME: Bounds = Bounds {
     frames: 1200,
     depth: 20,
@@ -51,25 +47,7 @@ struct Part {
 #[template(path = "flame.html")]
 struct Flame(Frames);
 
-#[derive(Template)]
-#[template(path = "paths.html")]
-pub struct Paths(pub Vec<PathPicture>);
-
-pub struct PathPicture {
-    holder: String,
-    amount: String,
-    boxes: Vec<PathBox>,
-}
-
-struct PathBox {
-    /// The field that leads here.
-    edge: String,
-    name: String,
-    full_name: String,
-    note: String,
-}
-
-pub fn sections(session: &Session) -> Result<Vec<Section>, Failure> {
+pub fn sections(session: &Session, findings: &[Finding]) -> Result<Vec<Section>, Failure> {
     let retained = Retained::of(session, 0).ok();
     let bars = [
         committed(session),
@@ -87,20 +65,11 @@ pub fn sections(session: &Session) -> Result<Vec<Section>, Failure> {
             &Bars(bars),
         )?);
     }
-    sections.extend(super::segments::section(session)?);
+    sections.extend(segments::section(session)?);
     let Some(retained) = retained.filter(|retained| retained.live.bytes > 0) else {
         return Ok(sections);
     };
-    if !retained.accumulation_points.is_empty() {
-        let piles = retained.accumulation_points.iter().take(HOLDERS);
-        let paths = Paths(
-            piles
-                .map(|pile| pile_picture(pile, retained.live.bytes))
-                .collect(),
-        );
-        let intro = "Where live memory piles up, and the path to each place from its root.";
-        sections.push(Section::new("paths", "Root paths", intro, &paths)?);
-    }
+    sections.extend(paths::section(session, findings, &retained)?);
     let intro = "Each box is as wide as the memory that would be freed with it. Roots are at the top; objects of one type are merged.";
     let flame = Flame(Frames::of(&retained_memory(session)?, &FLAME));
     sections.push(Section::new("retained", "Retained memory", intro, &flame)?);
@@ -216,68 +185,3 @@ impl Bar {
     }
 }
 
-fn pile_picture(pile: &PileRow, live_bytes: u64) -> PathPicture {
-    let amount = format!(
-        "{}, {} of live memory",
-        size(pile.bytes),
-        percent(pile.bytes, live_bytes)
-    );
-    let mut picture = PathPicture::new(&pile.holder.name, amount, &pile.path);
-    if pile.items > 1 {
-        picture.boxes.push(PathBox::new(
-            "",
-            &pile.item_type,
-            counted(pile.items, "item"),
-        ));
-    }
-    picture
-}
-
-impl PathPicture {
-    pub fn new(holder: &str, amount: String, path: &Path) -> Self {
-        let root = &path.root;
-        let note = root.detail.as_deref().unwrap_or("root");
-        let note = if root.possible {
-            format!("{note}, found by scanning")
-        } else {
-            note.to_owned()
-        };
-        let mut boxes = vec![PathBox::new("", &root.name, note)];
-        boxes.extend(path.steps.iter().map(|step| {
-            let note = match step.count {
-                1 => step.address.to_string(),
-                many => format!(
-                    "{} {}",
-                    count(many),
-                    if step.linked { "linked" } else { "of them" }
-                ),
-            };
-            PathBox::new(
-                step.edge.as_deref().unwrap_or_default(),
-                &step.title(),
-                note,
-            )
-        }));
-        if boxes.len() > 2 * STEPS_AT_EACH_END + 1 {
-            let middle = STEPS_AT_EACH_END..boxes.len() - STEPS_AT_EACH_END;
-            let gap = PathBox::new("", "…", counted(middle.len() as u64, "more step"));
-            boxes.splice(middle, [gap]);
-        }
-        Self {
-            holder: name(holder),
-            amount,
-            boxes,
-        }
-    }
-}
-
-impl PathBox {
-    fn new(edge: &str, full_name: &str, note: String) -> Self {
-        Self {
-            edge: shortened(&text(edge), 40),
-            name: shortened(&text(full_name), 44),
-            full_name: name(full_name),
-            note: name(&note),
-        }
-    }
-}

@@ -5,6 +5,7 @@ mod diff;
 mod flame;
 mod memory;
 mod page;
+mod paths;
 mod scan;
 mod segments;
 mod stacks;

@@ -55,12 +55,17 @@ pub struct Card {
     follows: String,
     holder: Option<String>,
     title: String,
-    evidence: Vec<String>,
-    fix: String,
+    evidence: Vec<Prose>,
+    fix: Prose,
     commands: Vec<String>,
     accepted: Option<String>,
     signature: String,
 }
+
+/// Plain text, each part followed by the code that stood in backticks after it.
+#[derive(Template)]
+#[template(ext = "html", source = "{% for (plain, code) in self.0 %}{{ plain }}{% if !code.is_empty() %}<code>{{ code }}</code>{% endif %}{% endfor %}")]
+struct Prose(Vec<(String, String)>);
 
 pub struct Section {
     id: &'static str,
@@ -107,6 +112,22 @@ impl Page {
             .into_iter()
             .sorted_by_key(|&(depth, _)| depth);
         by_depth.map(|(_, cards)| cards).collect()
+    }
+}
+
+impl Prose {
+    /// Only a backtick after a space opens code: .NET has them inside names too.
+    fn new(mut rest: &str) -> Self {
+        let plain = |plain: &str| text(plain).replace(" -> ", " → ");
+        let mut parts = Vec::new();
+        while let Some((before, after)) = rest.split_once(" `")
+            && let Some((code, after)) = after.split_once('`')
+        {
+            parts.push((plain(before) + " ", text(code)));
+            rest = after;
+        }
+        parts.push((plain(rest), String::new()));
+        Self(parts)
     }
 }
 
@@ -178,7 +199,6 @@ impl Verdict {
 }
 
 pub fn cards(findings: &[Finding]) -> Vec<Card> {
-    let texts = |lines: &[String]| lines.iter().map(|line| text(line)).collect();
     let card = |(at, finding): (usize, &Finding)| Card {
         tone: finding.severity.into(),
         rule: text(&finding.rule),
@@ -197,9 +217,9 @@ pub fn cards(findings: &[Finding]) -> Vec<Card> {
             .unwrap_or_default(),
         holder: finding.holder.as_deref().map(text),
         title: text(&finding.title),
-        evidence: texts(&finding.evidence),
-        fix: text(&finding.fix),
-        commands: texts(&finding.next_commands),
+        evidence: finding.evidence.iter().map(|line| Prose::new(line)).collect(),
+ fix: Prose::new(&finding.fix),
+ commands: finding.next_commands.iter().map(|line| text(line)).collect(),
         accepted: finding.accepted.as_deref().map(text),
         signature: text(&finding.signature),
     };

@@ -63,7 +63,7 @@ pub fn section(session: &Session) -> Result<Option<Section>, Failure> {
     );
     if map.0.len() < segments.len() {
         intro += &format!(
-            " The map has {} of {}, those with the most holes.",
+            " Drawn: {} of {}, by most holes.",
             map.0.len(),
             counted(segments.len() as u64, "segment")
         );

@@ -1,7 +1,10 @@
 //! Threads with equal stacks, grouped.
 
+use std::collections::BTreeSet;
+
 use askama::Template;
 use dumptriage::Session;
+use dumptriage::activity::{WaitGraph, is_application};
 use dumptriage::stacks::{self, Frame, FrameKind, Group, Method, Stacks, ThreadStack, Trust};
 use dumptriage::units::{count, counted};
 use itertools::Itertools;
@@ -33,7 +36,7 @@ struct Line {
     text: String,
 }
 
-/// The thread that faulted comes first, then those in the application's code. With `unfold`, they are open.
+/// Threads that faulted or are deadlocked come first, then those in the application's code. With `unfold`, they are open.
 pub fn section(session: &Session, unfold: bool) -> Result<Option<Section>, Failure> {
     let Ok(Stacks { threads }) = session.get() else {
         return Ok(None);
@@ -48,16 +51,14 @@ pub fn section(session: &Session, unfold: bool) -> Result<Option<Section>, Failu
         .ok()
         .and_then(|process| process.fault.as_ref())
         .filter(|fault| !fault.requested);
-    let faulted = |group: &Group| {
-        group
-            .threads
-            .iter()
-            .any(|thread| fault.is_some_and(|fault| fault.thread_id == thread.os_id))
-    };
+    let cycles = session.get::<WaitGraph>().map_or(&[][..], |graph| &graph.cycles);
+    let deadlocked = cycles.iter().flat_map(|cycle| &cycle.edges).map(|edge| edge.waiter);
+    let culprits: BTreeSet<u64> = deadlocked.chain(fault.map(|fault| fault.thread_id)).collect();
+    let has_culprit = |group: &Group| group.threads.iter().any(|thread| culprits.contains(&thread.os_id));
     groups.sort_by_cached_key(|group| {
         let first = group.threads[0];
         (
-            !faulted(group),
+            !has_culprit(group),
             own_method(first).is_none(),
             first.methods().next().is_none(),
         )
@@ -146,12 +147,7 @@ fn stack_group(group: &Group, is_open: bool) -> StackGroup {
 }
 
 fn own_method(thread: &ThreadStack) -> Option<&Method> {
-    let is_library = |module: &str| {
-        ["System.", "Microsoft.", "mscorlib"]
-            .iter()
-            .any(|name| module.starts_with(name))
-    };
-    thread.methods().find(|method| !is_library(&method.module))
+    thread.methods().find(|method| is_application(method))
 }
 
 /// Between methods, frames with no symbol say little, so a run of them is one line.

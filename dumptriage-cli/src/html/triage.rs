@@ -25,7 +25,7 @@ pub fn triage(report: &Report, session: &Session) -> Result<String, Failure> {
         cycle::section(session)?,
         stacks::section(session, threads_first)?,
     ];
-    let mut sections = memory::sections(session)?;
+    let mut sections = memory::sections(session, &report.findings)?;
     let at = if threads_first { 0 } else { sections.len() };
     sections.splice(at..at, threads.into_iter().flatten());
     sections.extend([checks(&report.checks)?, about(report)?]);

@@ -69,16 +69,16 @@ pub struct Corruption {
 impl Fact for MallocHeap {
     fn compute(session: &Session) -> Result<Self, Unavailable> {
         let process = session.process()?;
+        if !process.kind.holds_heap() {
+            return Err(Unavailable::missing(
+                "this kind of dump holds no heap",
+                "Take a full dump, or a core with gcore.",
+            ));
+        }
         if process.os != Os::Linux {
             return Err(Unavailable::missing(
                 "only glibc's malloc is read, and this is not a Linux process",
                 "Use the system's own tools for its heaps: !heap or UMDH on Windows, leaks on macOS.",
-            ));
-        }
-        if !process.kind.holds_heap() {
-            return Err(Unavailable::missing(
-                "this kind of dump does not hold the malloc heap",
-                "Take a core with gcore, or a heap or full dump.",
             ));
         }
         let other_allocator = process.modules.iter().find_map(|module| {

@@ -125,7 +125,7 @@ impl Browser {
             .map(|event| event["message"]["params"]["request"]["url"].clone())
             .filter(|url| !url.as_str().unwrap().starts_with("data:"))
             .collect();
-        assert_eq!(requests, [self.eval("location.href")]);
+        assert_eq!(requests, [self.eval("location.href.split('#')[0]")]);
     }
 
     #[track_caller]

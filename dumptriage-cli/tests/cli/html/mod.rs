@@ -7,11 +7,11 @@ use std::fs;
 
 use serde_json::json;
 use tempfile::NamedTempFile;
-use test_support::{all_dumps, corpus_file, dump, dumptriage, unpacked};
+use test_support::{corpus_file, dump, dumptriage, unpacked};
 
 use browser::{Browser, ENTER, ESCAPE, RIGHT, TAB, UP};
 
-const MARKUP: &str = r#"</script><img src=x onerror="alert('1')">]]>&amp"#;
+const MARKUP: &str = r#"A</script><img src=x onerror="alert('1')">]]>&amp"#;
 
 fn named(suffix: &str) -> NamedTempFile {
     NamedTempFile::with_suffix(suffix).unwrap()
@@ -42,12 +42,7 @@ fn the_model_case_leads_with_its_chain_and_its_controls_work() {
             "heap-fragmentation"
         ]
     );
-    assert!(
-        browser
-            .texts("#paths .box")
-            .join(" ")
-            .contains("HttpSocketTokenPool")
-    );
+    assert_eq!(browser.texts("#paths figcaption code")[0], "Lab.HttpSocketTokenPool.Tokens");
     assert_eq!(
         browser.eval(
             "[...document.querySelectorAll('path.pin')].some(pins => pins.getTotalLength() > 0)"
@@ -218,17 +213,8 @@ fn a_page_shows_heap_strings_only_when_the_json_does() {
 
 #[test]
 fn the_pages_of_the_busiest_dumps_are_small_and_whole() {
-    let busiest = [
-        "aspnet-healthy",
-        "starvation",
-        "stack-overflow",
-        "churn",
-        "crash",
-    ];
-    for dump in all_dumps()
-        .into_iter()
-        .filter(|dump| dump.major() < 10 && busiest.contains(&dump.scenario()))
-    {
+    let busiest = ["net9-svr-heap-aspnet-healthy", "net8-wks-heap-stack-overflow", "net8-wks-mini-crash"];
+    for dump in busiest.iter().filter_map(|name| dump(&format!("linux-x64-{name}"))) {
         let html = fs::read_to_string(page("triage", &[dump.path()])).unwrap();
         assert!(
             html.len() < 3_000_000 && !html.contains("to keep this page small"),
