@@ -50,8 +50,16 @@ pub fn diff(diff: &Diff) -> Result<String, Failure> {
             )
         });
     // Each chart has its own scale, which would make a trifle look like the leak.
-    let most = series.holders.iter().map(|row| row.bytes.delta.unsigned_abs()).max().unwrap_or(0);
-    let notable = series.holders.iter().filter(|row| row.bytes.delta.unsigned_abs() >= most / 20);
+    let most = series
+        .holders
+        .iter()
+        .map(|row| row.bytes.delta.unsigned_abs())
+        .max()
+        .unwrap_or(0);
+    let notable = series
+        .holders
+        .iter()
+        .filter(|row| row.bytes.delta.unsigned_abs() >= most / 20);
     let holders = notable.take(HOLDERS).map(|row| {
         let note = format!("{} × {}", signed(row.items.delta, count), row.item_type);
         chart(&row.holder.name, note, &row.bytes, size)

@@ -1,7 +1,6 @@
 //! The pictures of a dump's memory: where it is, and what retains it.
 
 use askama::Template;
-use dumptriage::{Finding, Session};
 use dumptriage::address_map::{AddressMap, Usage};
 use dumptriage::flame::retained_memory;
 use dumptriage::graph::HeapKind;
@@ -9,6 +8,7 @@ use dumptriage::heap::Fragmentation;
 use dumptriage::malloc::{Leaks, MallocSummary};
 use dumptriage::retention::{Retained, TypeRow};
 use dumptriage::units::{percent, share, size};
+use dumptriage::{Finding, Session};
 
 use super::flame::{Bounds, Frames};
 use super::page::Section;
@@ -184,4 +184,3 @@ impl Bar {
         })
     }
 }
-

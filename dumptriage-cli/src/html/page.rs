@@ -64,7 +64,10 @@ pub struct Card {
 
 /// Plain text, each part followed by the code that stood in backticks after it.
 #[derive(Template)]
-#[template(ext = "html", source = "{% for (plain, code) in self.0 %}{{ plain }}{% if !code.is_empty() %}<code>{{ code }}</code>{% endif %}{% endfor %}")]
+#[template(
+    ext = "html",
+    source = "{% for (plain, code) in self.0 %}{{ plain }}{% if !code.is_empty() %}<code>{{ code }}</code>{% endif %}{% endfor %}"
+)]
 struct Prose(Vec<(String, String)>);
 
 pub struct Section {
@@ -217,9 +220,17 @@ pub fn cards(findings: &[Finding]) -> Vec<Card> {
             .unwrap_or_default(),
         holder: finding.holder.as_deref().map(text),
         title: text(&finding.title),
-        evidence: finding.evidence.iter().map(|line| Prose::new(line)).collect(),
- fix: Prose::new(&finding.fix),
- commands: finding.next_commands.iter().map(|line| text(line)).collect(),
+        evidence: finding
+            .evidence
+            .iter()
+            .map(|line| Prose::new(line))
+            .collect(),
+        fix: Prose::new(&finding.fix),
+        commands: finding
+            .next_commands
+            .iter()
+            .map(|line| text(line))
+            .collect(),
         accepted: finding.accepted.as_deref().map(text),
         signature: text(&finding.signature),
     };

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use askama::Template;
 use dumptriage::Session;
-use dumptriage::activity::{WaitGraph, is_application};
+use dumptriage::activity::WaitGraph;
 use dumptriage::stacks::{self, Frame, FrameKind, Group, Method, Stacks, ThreadStack, Trust};
 use dumptriage::units::{count, counted};
 use itertools::Itertools;
@@ -51,10 +51,22 @@ pub fn section(session: &Session, unfold: bool) -> Result<Option<Section>, Failu
         .ok()
         .and_then(|process| process.fault.as_ref())
         .filter(|fault| !fault.requested);
-    let cycles = session.get::<WaitGraph>().map_or(&[][..], |graph| &graph.cycles);
-    let deadlocked = cycles.iter().flat_map(|cycle| &cycle.edges).map(|edge| edge.waiter);
-    let culprits: BTreeSet<u64> = deadlocked.chain(fault.map(|fault| fault.thread_id)).collect();
-    let has_culprit = |group: &Group| group.threads.iter().any(|thread| culprits.contains(&thread.os_id));
+    let cycles = session
+        .get::<WaitGraph>()
+        .map_or(&[][..], |graph| &graph.cycles);
+    let deadlocked = cycles
+        .iter()
+        .flat_map(|cycle| &cycle.edges)
+        .map(|edge| edge.waiter);
+    let culprits: BTreeSet<u64> = deadlocked
+        .chain(fault.map(|fault| fault.thread_id))
+        .collect();
+    let has_culprit = |group: &Group| {
+        group
+            .threads
+            .iter()
+            .any(|thread| culprits.contains(&thread.os_id))
+    };
     groups.sort_by_cached_key(|group| {
         let first = group.threads[0];
         (
@@ -147,7 +159,12 @@ fn stack_group(group: &Group, is_open: bool) -> StackGroup {
 }
 
 fn own_method(thread: &ThreadStack) -> Option<&Method> {
-    thread.methods().find(|method| is_application(method))
+    let is_library = |module: &str| {
+        ["System.", "Microsoft.", "mscorlib"]
+            .iter()
+            .any(|name| module.starts_with(name))
+    };
+    thread.methods().find(|method| !is_library(&method.module))
 }
 
 /// Between methods, frames with no symbol say little, so a run of them is one line.

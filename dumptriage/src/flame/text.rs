@@ -2,6 +2,8 @@
 
 use std::io::{self, BufRead, Read};
 
+use itertools::Itertools;
+
 use super::perf::{self, PerfScript};
 use super::profile::{Profile, Unit};
 use crate::gap::Gap;
@@ -113,35 +115,42 @@ fn split_weight(line: &str) -> Option<(&str, f64)> {
     Some((stack.trim_end(), weight))
 }
 
-/// Numbered lines, without trailing space.
+/// Numbered lines, without trailing space. A lone carriage return also ends one.
 fn lines(mut input: impl BufRead) -> impl Iterator<Item = Result<(u64, String), TextError>> {
     let mut bytes = Vec::new();
-    (1..).map_while(move |number| {
-        checkpoint();
-        bytes.clear();
-        Some(
-            match input
-                .by_ref()
-                .take(MAX_LINE_BYTES)
-                .read_until(b'\n', &mut bytes)
-            {
-                Ok(0) => return None,
-                Err(error) => Err(error.into()),
-                Ok(_)
-                    if number == 1 && matches!(bytes[..], [0xff, 0xfe, ..] | [0xfe, 0xff, ..]) =>
+    (1..)
+        .map_while(move |number| {
+            checkpoint();
+            bytes.clear();
+            Some(
+                match input
+                    .by_ref()
+                    .take(MAX_LINE_BYTES)
+                    .read_until(b'\n', &mut bytes)
                 {
-                    Err(TextError::Utf16)
-                }
-                Ok(_) if number == 1 && bytes.starts_with(b"PERFILE2") => Err(TextError::PerfData),
-                Ok(length) if length as u64 == MAX_LINE_BYTES => Err(TextError::LongLine(number)),
-                Ok(_) => {
-                    let text = String::from_utf8_lossy(&bytes);
-                    Ok((
-                        number,
-                        text.trim_start_matches('\u{feff}').trim_end().to_owned(),
-                    ))
-                }
-            },
-        )
-    })
+                    Ok(0) => return None,
+                    Err(error) => Err(error.into()),
+                    Ok(_)
+                        if number == 1
+                            && matches!(bytes[..], [0xff, 0xfe, ..] | [0xfe, 0xff, ..]) =>
+                    {
+                        Err(TextError::Utf16)
+                    }
+                    Ok(_) if number == 1 && bytes.starts_with(b"PERFILE2") => {
+                        Err(TextError::PerfData)
+                    }
+                    Ok(length) if length as u64 == MAX_LINE_BYTES => {
+                        Err(TextError::LongLine(number))
+                    }
+                    Ok(_) => {
+                        let text = String::from_utf8_lossy(&bytes);
+                        let lines = text.trim_start_matches('\u{feff}').trim_end().split('\r');
+                        Ok(Vec::from_iter(
+                            lines.map(|line| (number, line.trim_end().to_owned())),
+                        ))
+                    }
+                },
+            )
+        })
+        .flatten_ok()
 }

@@ -146,7 +146,12 @@ impl Marker<'_> {
     /// Each block still unseen leads those that it reaches, until a later one reaches it.
     fn lost(&mut self, [leading, led]: [Class; 2]) {
         let mut leaders = vec![false; self.blocks.len()];
-        let mut followers = FxHashMap::<Node, Amount>::default();
+        // In order of leader; most lead nothing, and are left out.
+        let mut followers: Vec<(Node, Amount)> = Vec::new();
+        let owned_by = |leader, followers: &[(Node, Amount)]| {
+            let found = followers.binary_search_by_key(&leader, |&(node, _)| node);
+            found.map_or(Amount::default(), |at| followers[at].1)
+        };
         for leader in 0..self.blocks.len() as Node {
             if !self.seen.insert(leader) {
                 continue;
@@ -161,7 +166,7 @@ impl Marker<'_> {
                 } else if std::mem::take(&mut leaders[to as usize]) {
                     marker.count(to, led, referrer);
                     owned += Amount::of(size);
-                    owned += followers.remove(&to).unwrap_or_default();
+                    owned += owned_by(to, &followers);
                 }
             });
             leaders[leader as usize] = true;
@@ -171,7 +176,7 @@ impl Marker<'_> {
             .zip(leaders)
             .filter_map(|(node, leads)| leads.then_some(node))
         {
-            let owned = followers.get(&leader).copied().unwrap_or_default();
+            let owned = owned_by(leader, &followers);
             self.count(leader, leading, Referrer::Nothing).indirect += owned;
         }
     }

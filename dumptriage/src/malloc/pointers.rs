@@ -116,6 +116,7 @@ impl Scanner<'_> {
                 width
                     .words(bytes)
                     .enumerate()
+                    .filter(|&(_, value)| value >= PAGE)
                     .for_each(|(position, value)| visit(position, value));
             } else {
                 for (at, value) in self.reader.words(block.address, end) {

@@ -36,6 +36,7 @@ fn perf_stacks_fold_as_inferno_folds_them() {
         folded(&format!("\u{feff}{}", text.replace('\n', "\r\n"))),
         expected
     );
+    assert_eq!(folded(&text.replace('\n', "\r")), expected);
     let piped = Run::of(
         Command::new(binary())
             .args(["flame", "--folded"])

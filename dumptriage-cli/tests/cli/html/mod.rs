@@ -42,7 +42,10 @@ fn the_model_case_leads_with_its_chain_and_its_controls_work() {
             "heap-fragmentation"
         ]
     );
-    assert_eq!(browser.texts("#paths figcaption code")[0], "Lab.HttpSocketTokenPool.Tokens");
+    assert_eq!(
+        browser.texts("#paths figcaption code")[0],
+        "Lab.HttpSocketTokenPool.Tokens"
+    );
     assert_eq!(
         browser.eval(
             "[...document.querySelectorAll('path.pin')].some(pins => pins.getTotalLength() > 0)"
@@ -213,8 +216,15 @@ fn a_page_shows_heap_strings_only_when_the_json_does() {
 
 #[test]
 fn the_pages_of_the_busiest_dumps_are_small_and_whole() {
-    let busiest = ["net9-svr-heap-aspnet-healthy", "net8-wks-heap-stack-overflow", "net8-wks-mini-crash"];
-    for dump in busiest.iter().filter_map(|name| dump(&format!("linux-x64-{name}"))) {
+    let busiest = [
+        "net9-svr-heap-aspnet-healthy",
+        "net8-wks-heap-stack-overflow",
+        "net8-wks-mini-crash",
+    ];
+    for dump in busiest
+        .iter()
+        .filter_map(|name| dump(&format!("linux-x64-{name}")))
+    {
         let html = fs::read_to_string(page("triage", &[dump.path()])).unwrap();
         assert!(
             html.len() < 3_000_000 && !html.contains("to keep this page small"),

@@ -50,7 +50,10 @@ pub fn find(reader: &Reader, data: &Range<u64>) -> Option<(Layout, Vec<ArenaStat
             Layout::candidates(reader.width()).map(move |layout| (layout, empty_bin))
         })
         .filter_map(|(layout, bin)| Some((layout, bin.checked_sub(layout.last_bin())?)))
-        .filter(|(layout, main)| read_arena(reader, layout, *main).is_some())
+        .filter(|&(layout, main)| {
+            let next = reader.ptr(main + layout.next());
+            next.is_some_and(|next| next == main || follows_its_heap_header(reader, next))
+        })
         .take(MAX_CANDIDATES)
         .find_map(|(layout, main)| Some((layout, ring(reader, &layout, main)?)))
 }
@@ -82,12 +85,16 @@ fn ring(reader: &Reader, layout: &Layout, main: u64) -> Option<Vec<ArenaState>> 
         if address == main {
             return Some(arenas);
         }
-        // Any other arena follows the header of its first heap, which points back at it.
-        if reader.ptr(address & !(PAGE - 1)) != Some(address) {
+        if !follows_its_heap_header(reader, address) {
             break;
         }
     }
     None
+}
+
+/// Any arena but the main one follows the header of its first heap, which points back at it.
+fn follows_its_heap_header(reader: &Reader, arena: u64) -> bool {
+    reader.ptr(arena & !(PAGE - 1)) == Some(arena)
 }
 
 fn read_arena(reader: &Reader, layout: &Layout, address: u64) -> Option<ArenaState> {
