@@ -82,9 +82,15 @@ impl Lab {
         let (program, dotnet) = self.prepare()?;
         let name = format!("{}-{}.dmp", self.arguments[0], cache::key((self, &dotnet)));
         let path = program.parent()?.with_file_name("dumps").join(name);
-        Some(cache::once(path, |out| match self.crashes {
-            true => self.spawn(program, dotnet, Some(out)).wait_for_crash(out),
-            false => self.spawn(program, dotnet, None).ready().dump_to(out),
+        Some(cache::once(path, |out| {
+            let dense = out.with_extension("dense");
+            match self.crashes {
+                true => self
+                    .spawn(program, dotnet, Some(&dense))
+                    .wait_for_crash(&dense),
+                false => self.spawn(program, dotnet, None).ready().dump_to(&dense),
+            }
+            cache::write_sparse(fs::File::open(dense).unwrap(), out).unwrap();
         }))
     }
 

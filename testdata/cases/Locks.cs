@@ -103,6 +103,14 @@ namespace Lab
 
         static async Task CountLater(Shelf shelf) { await Task.Delay(10); Count(shelf); }
 
+        // A static constructor waits for a task that needs its type.
+        [Case("static-constructor")]
+        static void StaticConstructor()
+        {
+            Program.Run("starter", () => Program.Kept = Tariffs.Base);
+            Thread.Sleep(1000);
+        }
+
         // One owner, which sleeps or has exited, and a queue behind it.
         [Case("convoy")]
         static void Convoy(string kind = "monitor", int waiters = 12, string owner = "sleeps")
@@ -165,6 +173,15 @@ namespace Lab
 
         [MethodImpl(MethodImplOptions.NoInlining)]
         static void Make(Func<object> make, int count) { for (int i = 0; i < count; i++) make(); }
+    }
+
+    static class Tariffs
+    {
+        public static readonly int Base;
+        static Tariffs() => Base = Task.Run(() => Load()).Result;
+
+        [MethodImpl(MethodImplOptions.NoInlining)]
+        static int Load() => Base + 1;
     }
 
     class SlowHandle { ~SlowHandle() { Thread.Sleep(Timeout.Infinite); } }

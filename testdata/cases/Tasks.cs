@@ -72,7 +72,7 @@ namespace Lab
             return 1;
         }
 
-        // Await chains that end at one semaphore, at one task, or each at its own delay.
+        // Await chains that end at one semaphore, at one task, at their own delays, or at either.
         [Case("async-chains")]
         static void AsyncChains(string end = "semaphore", int count = 300)
         {
@@ -89,6 +89,7 @@ namespace Lab
             if (end == "semaphore") await Throttle.WaitAsync();
             else if (end == "timed-semaphore") await Throttle.WaitAsync(3600000);
             else if (end == "task") await Rate.Task;
+            else if (end == "race") await Task.WhenAny(Rate.Task, Task.Delay(3600000));
             else await Task.Delay(3600000);
         }
     }

@@ -139,6 +139,16 @@ impl<'s> Awaits<'s> {
         }
     }
 
+    /// Whether the chain only races its end against something else, as with a shutdown task.
+    fn has_way_out(&self, chain: &[u64]) -> bool {
+        let races = |name: &str| {
+            name.contains("WhenAnyPromise") || name.contains("CompleteOnInvokePromise")
+        };
+        chain
+            .get(1)
+            .is_some_and(|task| races(self.objects[task].type_name()))
+    }
+
     /// A MethodTable that tells this link from others.
     fn kind(&self, task: u64) -> u64 {
         self.calls
@@ -229,7 +239,7 @@ impl Fact for AsyncStacks {
                 });
                 stack.count += 1;
                 stack.ends += u64::from(std::mem::replace(last_end, end) != end);
-                chains += 1;
+                chains += u64::from(!awaits.has_way_out(chain));
             });
             if is_end && chains > 1 {
                 busy_ends.push((Reverse(chains), end));

@@ -31,6 +31,9 @@ pub struct Crash {
     pub frames: Vec<String>,
     /// The program's innermost method there.
     caller: Option<String>,
+    /// The first frame outside the system's own libraries, if the fault was inside them.
+    #[serde(skip)]
+    pub native_caller: Option<String>,
     /// What the C library said of its heap before it aborted.
     pub allocator_message: Option<&'static str>,
 }
@@ -75,8 +78,14 @@ impl Fact for Crash {
         let recorded = process.fault.as_ref().filter(|fault| !fault.requested);
         let thread = (recorded.map(|fault| fault.thread_id))
             .or_else(|| dying_thread(session, process, exceptions))
-            .ok_or_else(|| {
-                Unavailable::absent("the process had not crashed: the dump was taken on demand")
+            .ok_or_else(|| match process.threads.is_empty() {
+                true => Unavailable::missing(
+                    "the dump's threads, and so any fault, could not be read",
+                    "Open it in the system's own debugger.",
+                ),
+                false => {
+                    Unavailable::absent("the process had not crashed: the dump was taken on demand")
+                }
             })?;
 
         let unknown = ThreadStack::default();
@@ -139,9 +148,38 @@ impl Fact for Crash {
                 .filter_map(Frame::method)
                 .find(|method| is_application(method))
                 .map(source_name),
+            native_caller: (frames
+                .iter()
+                .position(|frame| !is_system_code(frame))
+                .filter(|&index| index > 0))
+            .map(|index| frames[index].site.to_string()),
             allocator_message,
         })
     }
+}
+
+fn is_system_code(frame: &Frame) -> bool {
+    const LIBRARIES: [&str; 12] = [
+        "libc.",
+        "libc-",
+        "libpthread",
+        "ld-musl",
+        "libstdc++",
+        "libgcc",
+        "libsystem_",
+        "ntdll",
+        "kernelbase",
+        "ucrtbase",
+        "vcruntime",
+        "msvcr",
+    ];
+    let module = frame
+        .site
+        .module
+        .as_deref()
+        .unwrap_or_default()
+        .to_ascii_lowercase();
+    LIBRARIES.iter().any(|name| module.starts_with(name))
 }
 
 fn stack_of(session: &Session, os_id: u64) -> Option<&ThreadStack> {

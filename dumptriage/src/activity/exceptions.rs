@@ -7,7 +7,7 @@ use heapwalk::concurrency::ExceptionObject;
 use itertools::Itertools;
 use serde::{Serialize, Serializer};
 
-use super::names::{is_application, source_name};
+use super::names::{call_name, is_application, source_name};
 use super::search::instances;
 use crate::Session;
 use crate::fact::{Fact, Unavailable};
@@ -27,6 +27,9 @@ pub struct Exception {
     pub code: Option<u32>,
     /// From the throw outwards; empty if it was never thrown.
     pub frames: Vec<String>,
+    /// The first few of them by their names in the source, without the library's throw helpers.
+    #[serde(skip)]
+    route: Vec<String>,
     /// The program's innermost method among them.
     thrower: Option<String>,
     /// That method's file and line, where a PDB gives them.
@@ -96,6 +99,17 @@ impl Exception {
                     )
                 })
                 .collect(),
+            route: (trace.iter().filter_map(|(_, method)| method.as_deref()))
+                .filter(|method| !method.declaring_type.ends_with("ThrowHelper"))
+                .map(|method| {
+                    if is_application(method) {
+                        source_name(method)
+                    } else {
+                        call_name(method)
+                    }
+                })
+                .take(5)
+                .collect(),
             thrower: own.map(|(_, method)| source_name(method)),
             source: own
                 .and_then(|(ip, _)| session.source_at(ip))
@@ -108,6 +122,11 @@ impl Exception {
 
     pub fn thrower(&self) -> Option<&str> {
         self.thrower.as_deref()
+    }
+
+    /// `Thrown in Dictionary.get_Item ← Shop.Orders.Price`, unless it was never thrown.
+    pub fn route(&self) -> Option<String> {
+        (!self.route.is_empty()).then(|| format!("Thrown in {}", self.route.join(" ← ")))
     }
 
     /// Itself, then its inner exceptions.

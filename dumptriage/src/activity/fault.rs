@@ -138,7 +138,7 @@ fn meaning(fault: &Fault, os: Os) -> String {
             None => "accessed",
         };
         return match address {
-            ..NULL_AREA => format!("{verb} {address:#x} through a null pointer"),
+            ..NULL_AREA => format!("{verb} a null pointer (address {address:#x})"),
             _ => format!("{verb} the invalid address {address:#x}"),
         };
     }

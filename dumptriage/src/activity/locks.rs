@@ -196,7 +196,10 @@ fn add_monitor_waiters(
     places.extend(blocks);
     let unexplained = activities.threads.iter().filter(|thread| {
         thread.managed
-            && matches!(thread.state, State::EnteringLock | State::InNativeCall)
+            && matches!(
+                thread.state,
+                State::EnteringLock | State::InRuntime | State::InNativeCall
+            )
             && !monitors.waits.contains_key(&thread.os_id)
     });
     for thread in unexplained {

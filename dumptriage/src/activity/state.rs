@@ -30,6 +30,8 @@ pub enum State {
     Pumping,
     InvokingUi,
     AwaitingGc,
+    /// Blocked inside the runtime, as for a static constructor that another thread is running.
+    InRuntime,
     /// Blocked in native code, for a reason that its stack does not give.
     InNativeCall,
 }
@@ -69,6 +71,7 @@ impl fmt::Display for State {
             Self::Pumping => "is waiting for a message",
             Self::InvokingUi => "is waiting for the UI thread",
             Self::AwaitingGc => "is waiting for the garbage collector",
+            Self::InRuntime => "is blocked inside the runtime",
             Self::InNativeCall => "is blocked in native code",
         })
     }

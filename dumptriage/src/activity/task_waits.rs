@@ -140,7 +140,7 @@ fn runners(
     let stuck = activities.threads.iter().filter(|thread| {
         matches!(
             thread.state,
-            State::EnteringLock | State::AwaitingTask | State::Joining
+            State::EnteringLock | State::AwaitingTask | State::Joining | State::InRuntime
         )
     });
     let mut runners = FxHashMap::default();

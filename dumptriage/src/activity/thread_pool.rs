@@ -56,9 +56,14 @@ pub struct TimerGroup {
 }
 
 impl ThreadPool {
-    /// An idle worker takes no work while the pool has as many working as it wants.
     pub fn has_free_worker(&self) -> bool {
-        self.idle > 0 && !self.at_goal
+        /// The native pool (before .NET 6) marks its timer thread and its wait thread as workers too.
+        const HELPERS: u64 = 2;
+        match self.goal {
+            // An idle worker takes no work while the pool has as many working as it wants.
+            Some(_) => self.idle > 0 && !self.at_goal,
+            None => self.idle > HELPERS,
+        }
     }
 }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use heapwalk::memory::Reader;
-use heapwalk::target::{Arch, Os};
+use heapwalk::target::{Arch, Image, Os};
 use itertools::Itertools;
 
 use super::monitors::Monitors;
@@ -44,6 +44,8 @@ pub struct Activity {
     pub runs_message_loop: bool,
     /// The type whose finalizer is on the stack.
     pub finalizing: Option<String>,
+    /// The type whose static constructor is on the stack.
+    pub initializing: Option<String>,
     pub cpu_time: Option<Duration>,
     pub age: Option<Duration>,
 }
@@ -183,8 +185,9 @@ impl Fact for Activities {
                 (Some(false), _) => State::Running,
                 _ if is_idle(stack) => State::Idle,
                 (_, Some((state, _))) => state,
+                _ if !waits_inside(stack, runtime.image()) => State::InNativeCall,
                 _ if collecting => State::AwaitingGc,
-                _ => State::InNativeCall,
+                _ => State::InRuntime,
             };
             let call = call
                 .filter(|&(state, _)| state == activity.state)
@@ -228,6 +231,10 @@ fn describe(stack: &ThreadStack) -> Activity {
         finalizing: stack
             .methods()
             .rfind(|method| method.name == "Finalize")
+            .map(|method| method.declaring_type.clone()),
+        initializing: stack
+            .methods()
+            .find(|method| method.name == ".cctor")
             .map(|method| method.declaring_type.clone()),
         cpu_time: stack.cpu_time,
         age: stack.age,
@@ -282,6 +289,15 @@ fn in_system_library(stack: &ThreadStack) -> Option<bool> {
             && !library_routine
             && GATEWAYS.iter().any(|name| module.starts_with(name)),
     )
+}
+
+/// Whether the native frames at the top of a stack pass through `image`.
+fn waits_inside(stack: &ThreadStack, image: &Image) -> bool {
+    let mut native = stack
+        .frames
+        .iter()
+        .take_while(|frame| frame.kind != FrameKind::Managed);
+    native.any(|frame| image.contains(frame.ip))
 }
 
 /// Whether a blocked thread is one of the runtime's, waiting for work.

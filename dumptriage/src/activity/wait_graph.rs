@@ -31,6 +31,7 @@ pub struct Edge {
     /// Where the waiter is, in the program's code.
     pub method: String,
     pub awaits: Awaited,
+    /// 0 for the runtime's own lock around a static constructor.
     pub object: Address,
     #[serde(skip)]
     pub label: String,
@@ -45,13 +46,10 @@ pub enum Awaited {
     Lock,
     Task,
     Thread,
+    
 }
 
-impl Edge {
-    pub fn is_lock(&self) -> bool {
-        self.awaits == Awaited::Lock
-    }
-}
+impl Edge { pub fn is_static_constructor(&self) -> bool { self.object.0 == 0 } }
 
 impl fmt::Display for Edge {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -64,10 +62,11 @@ impl fmt::Display for Edge {
             ..
         } = self;
         write!(f, "Thread {waiter} in {method} waits for ")?;
-        match self.awaits {
-            Awaited::Lock => write!(f, "{label} ({object}), held by thread {owner}"),
+        match self.awaits { Awaited::Lock if self.is_static_constructor() => write!(f, "{label}, which thread {owner} is running"),
+Awaited::Lock => write!(f, "{label} ({object}), held by thread {owner}"),
             Awaited::Task => write!(f, "the task {object}, which thread {owner} is running"),
             Awaited::Thread => write!(f, "thread {owner} to end"),
+            
         }
     }
 }
@@ -106,11 +105,29 @@ impl Fact for WaitGraph {
                 Awaited::Task
             };
             let wait = tasks.and_then(|tasks| tasks.0.get(&thread.os_id));
-            Vec::from_iter(wait.and_then(|wait| Some(edge(awaits, wait.object, wait.runner?))))
+            let forth = wait.and_then(|wait| Some(edge(awaits, wait.object, wait.runner?)));
+            let back = forth
+                .as_ref()
+                .and_then(|forth| constructor_edge(thread, activities.thread(forth.owner)?));
+            forth.into_iter().chain(back).collect::<Vec<_>>()
         };
         let patient = activities.threads.iter().filter(|thread| !thread.timed);
         Ok(Self::of(patient.flat_map(edges_of).collect()))
     }
+}
+
+/// A dump does not show which of the runtime's own locks a thread waits for. One that is held up there
+/// while a static constructor waits for it is taken to need that constructor's type.
+fn constructor_edge(constructing: &Activity, awaited: &Activity) -> Option<Edge> {
+    let type_name = constructing.initializing.as_ref().filter(|_| awaited.state == State::InRuntime)?;
+Some(Edge { label: format!("the static constructor of {type_name}"),
+        waiter: awaited.os_id,
+        method: awaited.place().to_owned(),
+        awaits: Awaited::Lock,
+        object: Address(0),
+        owner: constructing.os_id,
+        proved: false,
+    })
 }
 
 impl WaitGraph {

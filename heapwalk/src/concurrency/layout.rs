@@ -237,10 +237,12 @@ impl Runtime {
             &words[words.partition_point(|&word| word < low)
                 ..words.partition_point(|&word| word <= high)]
         };
-        let repeated = |word: u64| between(word, word).len() >= 2;
+        let copies = |word: u64| between(word, word).len();
+        let repeated = |word: u64| copies(word) >= 2;
         let lowest = *between(first.saturating_sub(LEAD), first)
             .iter()
-            .find(|&&word| word.is_multiple_of(PAGE) && repeated(word))?;
+            .filter(|word| word.is_multiple_of(PAGE))
+            .max_by_key(|&&word| copies(word))?;
         let is_limit = |&&limit: &&u64| {
             repeated(limit) && repeated(lowest.saturating_add((5 * limit).next_multiple_of(PAGE)))
         };

@@ -16,8 +16,10 @@ lab_tests! {
         report.cause("dictionary-corruption", &["Lab.Planner.Routes", "entry 7", "1 exception"]);
     fresh_exceptions: Lab::new("exceptions") => |report|
         report.cause("exception-storm", &["Lab.Ledger.Post has thrown Lab.LedgerException at least 2,000 times"]);
-    near_misses_are_healthy: Lab::new("together dictionary:intact+exceptions:logged+regex:good") => |report|
-        report.clear("dictionary-corruption").clear("exception-storm").clear("regex-backtracking").clear("hot-loop").clear("gc-pressure").healthy();
+    near_misses_are_healthy: Lab::new("together dictionary:intact+exceptions:logged") => |report|
+        report.clear("dictionary-corruption").clear("exception-storm").healthy();
+    a_pattern_that_has_matched: Lab::new("regex good") => |report|
+        report.clear("regex-backtracking").clear("hot-loop").clear("gc-pressure").healthy();
 }
 
 #[test]

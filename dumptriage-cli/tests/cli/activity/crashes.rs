@@ -19,7 +19,7 @@ lab_tests! {
     fail_fast: crash("fail-fast") => |report|
         report.cause("unhandled-exception", &["FailFast in Lab.Ledger.GiveUp"]);
     a_fault_in_a_native_library: crash("segv") => |report|
-        report.cause("native-crash", &["SIGSEGV", "read 0x40", "libc", "called from Lab.Ledger.Measure"]).clear("unhandled-exception");
+        report.cause("native-crash", &["SIGSEGV", "null pointer (address 0x40)", "libc", "called from Lab.Ledger.Measure"]).clear("unhandled-exception");
     a_fault_in_unsafe_code: crash("wild-write") => |report|
         report.cause("native-crash", &["0x123456789000 in Lab.Ledger.Poke"]);
     an_abort: crash("abort") => |report|

@@ -16,6 +16,10 @@ lab_tests! {
         report.cause("deadlock", &["Lab.Warehouse.Close and Lab.Warehouse.Count", "is running"]);
     deadlock_through_a_join: Lab::new("wait-under-lock thread") => |report|
         report.cause("deadlock", &["Lab.Warehouse.Close and Lab.Warehouse.Count", "to end"]);
+    deadlock_through_a_static_constructor: Lab::new("static-constructor") => |report|
+        report.cause("deadlock", &["the static constructor of Lab.Tariffs"]);
+    crossed_semaphores_are_a_suspect: Lab::new("lock-ring semaphore,semaphore") => |report|
+        report.cause("deadlock", &["2 one-slot semaphores"]);
     a_timed_wait_breaks_a_cycle: Lab::new("together lock-ring:monitor,timed+lock-ring:write,timed-write") => |report|
         report.clear("deadlock").healthy();
 
@@ -29,10 +33,10 @@ lab_tests! {
         report.cause("lock-contention", &["12 threads", "SemaphoreSlim"]);
     a_lock_whose_owner_exited: Lab::new("convoy monitor 1 exits") => |report|
         report.cause("lock-contention", &["1 thread", "owner exited"]);
-    a_short_queue_is_no_convoy: Lab::new("convoy monitor 3") => |report|
-        report.clear("lock-contention").healthy();
+    a_short_queue_is_no_convoy: Lab::new("together convoy:monitor:3+finalizable-alive") => |report|
+        report.clear("lock-contention").clear("finalizer-blocked").healthy();
     idle_threads_are_healthy: idle() => |report|
-        report.clear("lock-contention").clear("sync-over-async").clear("blocked-on-io").clear("finalizer-blocked").healthy();
+        report.clear("lock-contention").clear("sync-over-async").clear("blocked-on-io").healthy();
 
     workers_in_get_result: Lab::new("pool-blocked get-result") => |report|
         report.cause("sync-over-async", &["Lab.Billing.Charge", "GetResult", "Lab.Billing.ConvertAsync"]).effect("threadpool-starvation");
@@ -49,7 +53,7 @@ lab_tests! {
         report.cause("async-stall", &["300 calls of Lab.Billing.InvoiceAsync", "task"]);
     timed_awaits_of_one_semaphore: Lab::new("async-chains timed-semaphore") => |report|
         report.cause("async-stall", &["300 calls of Lab.Billing.InvoiceAsync", "Lab.Billing.Throttle"]);
-    requests_in_flight_are_healthy: Lab::new("together async-chains:delay+http-pool:5:10+sql-pool:0:100+ui:pumping") => |report|
+    requests_in_flight_are_healthy: Lab::new("together async-chains:race+http-pool:5:10+sql-pool:0:100+ui:pumping") => |report|
         report.clear("async-stall").clear("connection-pool-exhaustion").clear("ui-thread-blocked").healthy();
 
     workers_reading_sockets: Lab::new("socket-reads") => |report|
@@ -63,9 +67,7 @@ lab_tests! {
 }
 
 fn idle() -> Lab {
-    Lab::new(
-        "together finalizable-alive+dedicated-waiters+socket-accepts+context-wait:free+idle-consumers",
-    )
+    Lab::new("together dedicated-waiters+socket-accepts+context-wait:free+idle-consumers")
 }
 
 #[test]

@@ -36,7 +36,7 @@ fn on_runtime(major: u32) {
     let starved = lab("pool-blocked");
     triage(&starved)
         .unwrap()
-        .cause("sync-over-async", &["Lab.Billing.Charge", "12 of 12"])
+        .cause("sync-over-async", &["Lab.Billing.Charge", "12 workers"])
         .effect("threadpool-starvation");
     let pool = &ask(&starved, &["threadpool"]).unwrap()["thread_pool"];
     assert_eq!(

@@ -14,12 +14,10 @@ fn reports(scenario: &str) -> impl Iterator<Item = Report> {
 #[test]
 fn deadlock() {
     for report in reports("deadlock") {
-        report
-            .cause(
-                "deadlock",
-                &["Lab.Bank.Transfer", "6 threads in Lab.Bank.Audit"],
-            )
-            .effect("lock-contention");
+        report.cause(
+            "deadlock",
+            &["Lab.Bank.Transfer", "6 threads in Lab.Bank.Audit"],
+        );
     }
 }
 

@@ -81,15 +81,7 @@ fn finding(facts: &Facts, group: &ExceptionGroup) -> Draft {
             .as_ref()
             .map(|text| format!("One says: {}", facts.message(text))),
     )
-    .evidence_lines(
-        in_flight.into_iter().chain(
-            example
-                .frames
-                .iter()
-                .take(4)
-                .map(|frame| format!("at {frame}")),
-        ),
-    )
+    .evidence_lines(example.route().into_iter().chain(in_flight))
     .address(example.address.0)
     .number("exceptions", group.count)
     .key(&example.type_name)

@@ -104,7 +104,7 @@ fn check(facts: &Facts, limits: &Thresholds) -> Outcome {
     fired(
         Draft::new(severity, format!("{} {verb} running in {method}", counted(sharing, "thread")))
             .confidence(if lifelong.is_some() { Confidence::Medium } else { Confidence::Low })
-            .evidence(format!("{} of the {} in the program's code", count(sharing), counted(all, "running thread")))
+            .evidence(format!("Threads running the program's code: {}, of which {} in this method", count(all), count(sharing)))
             .evidence_lines(times.chain([load]).chain(threads[0].call_chain()))
             .fix(format!("Check the exit condition of the loop in {method} and the size of what it scans. Confirm with a second dump or a CPU trace."))
             .number("threads", sharing)

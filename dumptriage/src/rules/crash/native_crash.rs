@@ -25,7 +25,8 @@ fn check(facts: &Facts, _: &Thresholds) -> Outcome {
         return clear("the dump records no fault");
     };
     let place = fault.module.as_deref().unwrap_or("code outside any module");
-    let title = match crash.caller() {
+    let caller = crash.caller().or(crash.native_caller.as_deref());
+    let title = match caller {
         Some(method) if fault.in_managed_code => {
             format!("The process {} in {method}", fault.meaning)
         }
@@ -51,13 +52,13 @@ fn check(facts: &Facts, _: &Thresholds) -> Outcome {
             crash
                 .frames
                 .iter()
+                .skip(1)
                 .take(8)
                 .map(|frame| format!("at {frame}")),
         )
         .key(&fault.name)
         .key(
-            crash
-                .caller()
+            caller
                 .or(fault.site.as_deref().filter(|_| fault.module.is_some()))
                 .unwrap_or_default(),
         )
@@ -74,6 +75,9 @@ fn check(facts: &Facts, _: &Thresholds) -> Outcome {
         Some(method) => draft.fix(format!(
             "Check what {method} passes to {place}: the P/Invoke signature, pointers, buffer sizes and the lifetime of callbacks."
         )),
-        None => draft.fix(format!("Look up the faulting offset in the symbols of {place}, and correct, update or remove that code.")),
+        None => draft.fix(format!(
+            "Look up {} in that module's symbols, and correct, update or remove that code.",
+            caller.or(fault.site.as_deref()).unwrap_or("the faulting address")
+        )),
     })
 }

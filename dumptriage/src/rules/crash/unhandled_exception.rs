@@ -53,14 +53,14 @@ fn thrown(facts: &Facts, crash: &Crash, outer: &Exception) -> Draft {
     };
     let others =
         (outer.aggregated.iter().take(3)).map(|other| format!("Beside it: {}", line(0, other)));
-    let trace = root
-        .frames
-        .iter()
-        .take(8)
-        .map(|frame| format!("at {frame}"));
+    let unnamed = root.type_name.contains('!');
+    let kind = if unnamed {
+        "exception"
+    } else {
+        &root.type_name
+    };
     let mut draft = Draft::critical(format!(
-        "An unhandled {}{} ended the process",
-        root.type_name,
+        "An unhandled {kind}{} ended the process",
         within(thrower).replacen(" in", " from", 1)
     ))
     .evidence_lines(
@@ -69,13 +69,11 @@ fn thrown(facts: &Facts, crash: &Crash, outer: &Exception) -> Draft {
             .enumerate()
             .map(|(index, link)| line(index, link)),
     )
-    .evidence_lines(
-        root.source
-            .as_ref()
-            .map(|source| format!("Thrown at {source}")),
-    )
+    .evidence_lines(root.route())
+    .evidence_lines(root.source.as_ref().map(|source| format!("At {source}")))
     .evidence(format!("Nothing caught it on thread {}", crash.thread))
-    .evidence_lines(others.chain(trace))
+    .evidence_lines(others)
+    .evidence_lines(unnamed.then(|| "The dump has no type names; --binaries gives them".to_owned()))
     .address(root.address.0)
     .key(&root.type_name);
     if let Some(method) = thrower {

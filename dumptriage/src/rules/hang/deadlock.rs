@@ -1,6 +1,8 @@
 use itertools::Itertools;
 
-use crate::activity::{Activities, Cycle, WaitGraph, places};
+use crate::activity::{
+    Activities, Activity, Awaited, Cycle, Edge, Lock, Locks, Role, State, WaitGraph, places,
+};
 use crate::rules::{
     Class, Confidence, Draft, Facts, Outcome, Rule, Subject, Thresholds, fired_or_clear,
 };
@@ -11,11 +13,11 @@ pub(super) const RULE: Rule = Rule {
     class: Class::Hang,
     summary: "Threads wait for each other in a cycle",
     signal: "A cycle of threads, each waiting for a monitor, `Lock` or `ReaderWriterLockSlim` that the next \
-        holds, for a task that it runs, or for it to end. A monitor's waiters come from the runtime's own \
+        holds, for a task or static constructor that it runs, or for it to end. A monitor's waiters come from the runtime's own \
         records; other waits come from the stack, and make the finding probable.",
     why_it_matters: "None of these threads can ever go on, nor can any that needs what they hold.",
     healthy: "Taking a lock twice, and waits with a timeout. Semaphores, events and mutexes have no owner \
-        that a dump shows, so a cycle through one is not found.",
+        that a dump shows, so a cycle through one is not found; threads stuck at several one-slot semaphores are reported as a suspect.",
     fix: "Take locks in one fixed order everywhere, and do not wait or call back while holding one.",
     verified: "Real dumps: Linux on .NET Core 2.1 to 10, and Windows on 8. Timed waits as the near miss.",
     thresholds: &[],
@@ -31,7 +33,11 @@ fn check(facts: &Facts, _: &Thresholds) -> Outcome {
     }
     let waits = counted(graph.waits as u64, "wait");
     fired_or_clear(
-        graph.cycles.iter().map(|cycle| finding(cycle, activities)),
+        graph
+            .cycles
+            .iter()
+            .map(|cycle| finding(cycle, activities))
+            .chain(crossed_semaphores(facts.get()?, activities)),
         format!("{waits} of one thread for another, and no cycle among them"),
     )
 }
@@ -81,9 +87,76 @@ fn finding(cycle: &Cycle, activities: &Activities) -> Draft {
         .explains(threads().chain(cycle.behind.iter().copied().map(Subject::Thread)))
         .next(&["syncblk"])
         .next(&["clrstack"]);
-    if cycle.edges.iter().any(|edge| !edge.is_lock()) {
+    if cycle.edges.iter().any(Edge::is_static_constructor) {
+        draft = draft.fix("Do not wait for a task or thread in a static constructor or initializer; use Lazy<T> or an explicit start-up step.");
+    } else if cycle.edges.iter().any(|edge| edge.awaits != Awaited::Lock) {
         draft = draft
             .fix("Release the lock before waiting: the task or thread that is awaited needs it.");
     }
-    (cycle.edges.iter()).fold(draft, |draft, edge| draft.address(edge.object.0))
+    let objects = cycle
+        .edges
+        .iter()
+        .map(|edge| edge.object.0)
+        .filter(|&object| object != 0);
+    objects.fold(draft, Draft::address)
+}
+
+/// One-slot semaphores have no owner to follow. Several with blocked threads, in a process where nothing
+/// else is at work, are most likely held by each other's waiters.
+fn crossed_semaphores(locks: &Locks, activities: &Activities) -> Option<Draft> {
+    let patient = |lock: &&Lock| {
+        activities
+            .of(&lock.waiting_threads)
+            .any(|thread| !thread.timed)
+    };
+    let gates: Vec<_> = locks
+        .locks
+        .iter()
+        .filter(|lock| lock.capacity == Some(1))
+        .filter(patient)
+        .collect();
+    let at_work = |thread: &Activity| match thread.state {
+        State::Sleeping => thread.role != Role::Main,
+        state => matches!(state, State::Running | State::Io(_)) && !thread.callers.is_empty(),
+    };
+    if gates.len() < 2 || activities.busy().any(at_work) {
+        return None;
+    }
+    let waiters: Vec<_> = gates
+        .iter()
+        .flat_map(|lock| activities.of(&lock.waiting_threads))
+        .collect();
+    let methods = waiters
+        .iter()
+        .map(|thread| thread.place())
+        .sorted()
+        .dedup()
+        .take(2)
+        .join(" and ");
+    let lines = gates.iter().flat_map(|lock| {
+        let first = activities.of(&lock.waiting_threads).take(1);
+        first.map(|thread| {
+            format!(
+                "Thread {} in {} waits for {} ({})",
+                thread.os_id,
+                thread.place(),
+                lock.label(),
+                lock.object
+            )
+        })
+    });
+    Some(
+        Draft::warning(format!(
+            "Threads in {methods} wait for {} one-slot semaphores, and may hold each other's",
+            gates.len()
+        ))
+        .confidence(Confidence::Low)
+        .evidence_lines(lines)
+        .evidence("A semaphore has no owner, but no other thread is at work to release them")
+        .key(methods)
+        .weight(waiters.len() as u64)
+        .about(super::subjects(&waiters))
+        .explains(super::subjects(&waiters))
+        .next(&["syncblk"]),
+    )
 }

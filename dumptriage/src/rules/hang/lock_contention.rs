@@ -25,7 +25,7 @@ pub(super) const RULE: Rule = Rule {
     fix: "Move I/O and waiting out of the lock, split it, and release it in a finally block.",
     verified: "Real Linux dumps for each kind of lock and for an owner that exited. Idle consumers as the near miss.",
     thresholds: &[WAITERS, FEW_WAITERS, SHARE],
-    yields_to: &[],
+    yields_to: &["deadlock", "finalizer-blocked"],
     check,
 };
 

@@ -1,6 +1,9 @@
-use super::subjects;
-use crate::activity::{Activities, Role, State, ThreadPool, all_doing, places};
-use crate::rules::{Class, Draft, Facts, Outcome, Rule, Threshold, Thresholds, clear, fired};
+use std::collections::BTreeSet;
+
+use crate::activity::{Activities, Lock, Locks, Role, State, ThreadPool, all_doing, places};
+use crate::rules::{
+    Class, Draft, Facts, Outcome, Rule, Subject, Threshold, Thresholds, clear, fired,
+};
 use crate::units::{count, counted};
 
 const QUEUED: Threshold = Threshold::count("queued", 50, "Work items in the pool's queues");
@@ -54,6 +57,17 @@ fn check(facts: &Facts, limits: &Thresholds) -> Outcome {
         .iter()
         .take(3)
         .map(|item| format!("Queued: {} of {}", count(item.count), item.name));
+    // The owner of a lock that others wait for is not one of the victims.
+    let locks = facts.get::<Locks>().map_or(&[][..], |all| &all.locks);
+    let owners: BTreeSet<_> = locks
+        .iter()
+        .filter(|lock| lock.waiters > 0)
+        .flat_map(Lock::holders)
+        .collect();
+    let victims = blocked
+        .iter()
+        .map(|worker| worker.os_id)
+        .filter(|id| !owners.contains(id));
     let at_limit = pool.max_workers.filter(|&max| pool.workers >= max);
     fired(
         Draft::critical(format!(
@@ -69,7 +83,7 @@ fn check(facts: &Facts, limits: &Thresholds) -> Outcome {
         .number("blocked_workers", waiting)
         .key(*place)
         .weight(waiting)
-        .about(subjects(&blocked))
+        .about(victims.map(Subject::Thread))
         .next(&["threadpool"])
         .next(&["clrstack"]),
     )
