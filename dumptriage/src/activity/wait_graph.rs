@@ -46,10 +46,13 @@ pub enum Awaited {
     Lock,
     Task,
     Thread,
-    
 }
 
-impl Edge { pub fn is_static_constructor(&self) -> bool { self.object.0 == 0 } }
+impl Edge {
+    pub fn is_static_constructor(&self) -> bool {
+        self.object.0 == 0
+    }
+}
 
 impl fmt::Display for Edge {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -62,11 +65,13 @@ impl fmt::Display for Edge {
             ..
         } = self;
         write!(f, "Thread {waiter} in {method} waits for ")?;
-        match self.awaits { Awaited::Lock if self.is_static_constructor() => write!(f, "{label}, which thread {owner} is running"),
-Awaited::Lock => write!(f, "{label} ({object}), held by thread {owner}"),
+        match self.awaits {
+            Awaited::Lock if self.is_static_constructor() => {
+                write!(f, "{label}, which thread {owner} is running")
+            }
+            Awaited::Lock => write!(f, "{label} ({object}), held by thread {owner}"),
             Awaited::Task => write!(f, "the task {object}, which thread {owner} is running"),
             Awaited::Thread => write!(f, "thread {owner} to end"),
-            
         }
     }
 }
@@ -119,8 +124,12 @@ impl Fact for WaitGraph {
 /// A dump does not show which of the runtime's own locks a thread waits for. One that is held up there
 /// while a static constructor waits for it is taken to need that constructor's type.
 fn constructor_edge(constructing: &Activity, awaited: &Activity) -> Option<Edge> {
-    let type_name = constructing.initializing.as_ref().filter(|_| awaited.state == State::InRuntime)?;
-Some(Edge { label: format!("the static constructor of {type_name}"),
+    let type_name = constructing
+        .initializing
+        .as_ref()
+        .filter(|_| awaited.state == State::InRuntime)?;
+    Some(Edge {
+        label: format!("the static constructor of {type_name}"),
         waiter: awaited.os_id,
         method: awaited.place().to_owned(),
         awaits: Awaited::Lock,
