@@ -14,8 +14,10 @@ using System.Threading.Tasks;
 namespace Lab.Memory
 {
     class Entry { public readonly byte[] Body = new byte[1000]; }
+    class Page { public readonly byte[] Body = new byte[10000]; }
     class Link { public Link Next, Previous; public readonly byte[] Body = new byte[1000]; }
     class Branch { public Branch Left, Right, Parent; public readonly byte[] Body = new byte[1000]; }
+    class Recent { public int Capacity = 20000; public Dictionary<int, Entry> ById; }
     class Owned { public object Owner; }
     struct Sample { public long Time; public double Low, High, Mean; }
 
@@ -84,6 +86,18 @@ namespace Lab.Memory
         {
             Journal.Entries = Enumerable.Range(0, keys).ToDictionary(i => i, _ => Entries(20000 / keys).ToList());
         }
+
+        // The services are in a dictionary, but it is one of them that keeps too much.
+        [Case("service-registry")]
+        static void ServiceRegistry()
+        {
+            var services = Enumerable.Range(0, 30).ToDictionary(i => i, _ => new Journal());
+            services[7].Entries = Entries(20000).ToList();
+            Program.Kept = services;
+        }
+
+        [Case("bounded-cache")]
+        static void BoundedCache() => Program.Kept = new Recent { ById = Enumerable.Range(0, 20000).ToDictionary(i => i, _ => new Entry()) };
 
         [Case("backlog")]
         static void Backlog(string shape = "concurrent", int count = 20000)
@@ -234,7 +248,7 @@ namespace Lab.Memory
 
         static async Task ExportAsync(int megabytes, ManualResetEvent loaded)
         {
-            var rows = Entries(megabytes * 1000).ToList();
+            var rows = Pages(megabytes);
             loaded.Set();
             await Task.Delay(TimeSpan.FromHours(1));
             GC.KeepAlive(rows);
@@ -244,16 +258,18 @@ namespace Lab.Memory
         static void RunExport(string shape, int megabytes, ManualResetEvent loaded)
         {
             object result = shape == "stream" ? new MemoryStream(new byte[megabytes << 20])
-                : shape == "table" ? Table(megabytes * 1000) : (object)Entries(megabytes * 1000).ToList();
+                : shape == "table" ? Table(megabytes * 100) : (object)Pages(megabytes);
             loaded.Set();
             Thread.Sleep(Timeout.Infinite);
             GC.KeepAlive(result);
         }
 
+        static List<Page> Pages(int megabytes) => Enumerable.Range(0, megabytes * 100).Select(_ => new Page()).ToList();
+
         static DataTable Table(int rows)
         {
             var table = new DataTable { Columns = { { "Body", typeof(byte[]) } } };
-            for (int i = 0; i < rows; i++) table.Rows.Add(new byte[1000]);
+            for (int i = 0; i < rows; i++) table.Rows.Add(new Page().Body);
             return table;
         }
 

@@ -176,14 +176,17 @@ fn add_rows<'a>(
 fn referrers(out: &mut Output, heap: HeapKind, found: &Referrers) -> io::Result<()> {
     out.blank()?;
     let reach = if found.live {
-        "a root reaches it"
+        "A root"
     } else {
-        "no root in the dump reaches it"
+        "No root in the dump"
     };
-    out.heading(format_args!(
-        "Referred to by {}; {reach}",
-        counted(found.referrers.count, "object")
-    ))?;
+    let is_alone = found.roots.is_empty() && found.referrers.count == 0;
+    let referred = if is_alone {
+        "Nothing refers to it."
+    } else {
+        "It is referred to by:"
+    };
+    out.heading(format_args!("{reach} reaches it. {referred}"))?;
     for root in &found.roots {
         out.line(format_args!("  root: {}", root_line(root, 1)))?;
     }

@@ -40,8 +40,8 @@ impl Fact for Assemblies {
             .iter()
             .filter(|module| !module.is_dynamic)
             .map(|module| module.name(runtime));
-        // A satellite assembly has the same name in every language.
-        let images = images.filter(|name| !name.ends_with(".resources.dll"));
+        // A satellite assembly has the same name in every language, and a module without one has no dot.
+        let images = images.filter(|name| name.contains('.') && !name.ends_with(".resources.dll"));
         let instances = |name| instances(session, runtime, name);
         Ok(Self {
             loaded: modules.len() as u64,

@@ -22,12 +22,22 @@ const MEASURED: usize = 6;
 /// Piles below this part of the live bytes do not single out their collection.
 const PARTS: u64 = 50;
 const MAX_STRUCT_FIELDS: usize = 64;
+const LIMIT_WORDS: [&str; 8] = [
+    "capacity",
+    "limit",
+    "maxsize",
+    "maxcount",
+    "maxitems",
+    "maxentries",
+    "maxpool",
+    "maxretained",
+];
 
 #[derive(Clone)]
 pub struct Container {
     pub kind: Kind,
     pub holding: Holding,
-    /// The limit that it was given, in items or in a cache's own units.
+    /// The limit that it was given or that its owner keeps, in items or in a cache's own units.
     pub bound: Option<u64>,
     /// How many collections the same field holds. The items are those of one, the bytes of all.
     pub instances: u64,
@@ -37,8 +47,8 @@ pub struct Container {
 pub struct Containers {
     /// The most bytes first.
     pub measured: Vec<Container>,
-    /// The types of collections that may be long, but whose fields could not be read.
-    pub unread: Vec<String>,
+
+    unread: Vec<(Kind, String)>,
 }
 
 struct Candidate {
@@ -51,6 +61,14 @@ struct Candidate {
 }
 
 impl Containers {
+    /// The type of a collection of one of these kinds that may be long, but could not be read.
+    pub fn unread(&self, kinds: &[Kind]) -> Option<&str> {
+        self.unread
+            .iter()
+            .find(|(kind, _)| kinds.contains(kind))
+            .map(|(_, name)| name.as_str())
+    }
+
     pub fn of_kinds(&self, kinds: &'static [Kind]) -> impl Iterator<Item = &Container> + Clone {
         self.measured
             .iter()
@@ -126,7 +144,12 @@ impl Fact for Containers {
         Ok(Self {
             measured,
             unread: unread
-                .map(|type_id| survey.heap.source.type_name(type_id))
+                .filter_map(|type_id| {
+                    Some((
+                        shapes[type_id as usize]?.kind,
+                        survey.heap.source.type_name(type_id),
+                    ))
+                })
                 .collect(),
         })
     }
@@ -204,10 +227,26 @@ fn measure(
                 count: collection.count,
             },
         )?,
-        bound: collection.bound,
+        bound: collection.bound.or_else(|| {
+            owners_bound(
+                runtime.object(index.address(survey.paths.parent(candidate.node)?))?,
+                collection.count,
+            )
+        }),
         instances: candidate.instances,
         node: candidate.node,
     })
+}
+
+/// A hand-made cache or pool keeps its limit in a field beside the collection. The collection must
+/// be within that limit and near it, or the field is about something else.
+fn owners_bound(owner: Object, count: u64) -> Option<u64> {
+    let limits = owner.fields().iter().filter(|field| {
+        let name = field.source_name().to_lowercase().replace('_', "");
+        LIMIT_WORDS.iter().any(|word| name.contains(word))
+    });
+    let mut values = limits.filter_map(|field| u64::try_from(owner.value(field)?.int()?).ok());
+    values.find(|&limit| (limit / 2..=limit).contains(&count))
 }
 
 /// The object that `value` refers to or, for a struct, those that its fields do.

@@ -41,13 +41,9 @@ impl Fact for Events {
         let events = events.into_iter().filter_map(|event| {
             let handlers = Collection::of(runtime.object(event.holding.address)?)?.values();
             let handlers = handlers.filter_map(|handler| Delegate::of(handler.object()?));
+            let target = |handler: Delegate| index.node(handler.target?.address);
             let handlers = handlers
-                .map(|handler| {
-                    (
-                        handler.code,
-                        handler.target.and_then(|target| index.node(target.address)),
-                    )
-                })
+                .map(|handler| (handler.code, target(handler)))
                 .collect_vec();
             let kept = handlers
                 .iter()
@@ -76,6 +72,18 @@ fn live_without(graph: &Graph, events: impl Iterator<Item = Node>) -> NodeSet {
             .max_by_key(|&part| graph.targets(part).len())
     });
     let mut seen = NodeSet::of(graph.len(), arrays);
-    graph.flood(graph.roots().iter().map(|root| root.node), &mut seen);
+    // The last few subscribers linger in stack slots.
+    let handlers = seen.iter().flat_map(|array| graph.targets(array));
+    let subscribed = NodeSet::of(
+        graph.len(),
+        handlers
+            .flat_map(|handler| graph.targets(*handler).iter().chain([handler]))
+            .copied(),
+    );
+    let roots = graph
+        .roots()
+        .iter()
+        .filter(|root| !root.kind.is_conservative() || !subscribed.contains(root.node));
+    graph.flood(roots.map(|root| root.node), &mut seen);
     seen
 }

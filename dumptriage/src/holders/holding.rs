@@ -246,15 +246,16 @@ impl<'s> Survey<'s> {
         }
     }
 
-    /// The nearest type that the application declares and that a fair share of the items have.
+    /// The nearest type that the application declares and of which the items have about one each.
     fn application_type(&self, reach: &Reach, items: &Items) -> Option<String> {
-        let least = (items.count.min(SAMPLE as u64) / 4).max(1);
+        let sampled = items.count.min(SAMPLE as u64);
+        let about_one_each = (sampled / 4).max(1)..=sampled * 2;
         let by_level = reach
             .levels
             .iter()
             .flat_map(|level| ranked(level.iter().map(|&node| self.heap.graph.type_of(node))));
         let own = by_level.filter(|&(type_id, count)| {
-            count >= least && self.heap.source.is_application_type(type_id)
+            about_one_each.contains(&count) && self.heap.source.is_application_type(type_id)
         });
         // A closure's name tells nobody anything, but what it captures may.
         own.map(|(type_id, _)| self.heap.source.type_name(type_id))

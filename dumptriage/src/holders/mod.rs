@@ -40,7 +40,8 @@ use crate::fact::Unavailable;
 fn named_runtime(session: &Session) -> Result<&Runtime, Unavailable> {
     let runtime = session.managed_heap()?.runtime;
     let string = runtime.method_table(runtime.layout().types.string);
-    if string.is_some_and(|string| string.is_named(runtime)) {
+    let field = string.and_then(|string| string.instance_fields(runtime).first());
+    if field.is_some_and(|field| field.is_named) {
         return Ok(runtime);
     }
     Err(Unavailable::missing(

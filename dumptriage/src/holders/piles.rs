@@ -6,6 +6,7 @@ use heapwalk::bcl::{Collection, Payload};
 use itertools::Itertools;
 
 use super::holding::Survey;
+use super::place::held_step;
 use super::{Container, Containers, Holding, Place};
 use crate::Session;
 use crate::fact::{Fact, Unavailable};
@@ -20,8 +21,8 @@ pub struct LargePile {
     pub holding: Holding,
     /// Its items refer to each other, as in a linked list or a tree.
     pub is_linked: bool,
-    /// Nothing but collections and arrays lies between it and a handle or a stack.
-    pub is_rooted_directly: bool,
+    /// The application holds it, declares its items, or has put it on a stack or in a handle.
+    pub is_applications: bool,
     /// It is in a queue or cache that was given a limit.
     pub is_bounded: bool,
 }
@@ -64,8 +65,10 @@ impl Fact for LargePiles {
                 };
                 LargePile {
                     is_linked: steps.last().is_some_and(|step| step.linked),
-                    is_rooted_directly: (root.possible || root.kind == RootKind::Handle)
-                        && steps.iter().all(is_plain),
+                    is_applications: holding.place.application
+                        || holding.has_application_items && root.kind != RootKind::Runtime
+                        || (root.possible || root.kind == RootKind::Handle)
+                            && steps.iter().all(is_plain),
                     is_bounded: session
                         .get::<Containers>()
                         .is_ok_and(|containers| containers.measured.iter().any(is_bounded)),
@@ -132,16 +135,8 @@ impl Fact for LocalResults {
             .filter(|pile| place(pile).local);
         let results =
             merged(&survey, local, |pile| place(pile).holder).map(|(largest, holding)| {
-                let steps = &largest.path.steps;
-                let is_own = |step: &Step| {
-                    survey
-                        .heap
-                        .source
-                        .is_application_type(survey.heap.graph.type_of(step.node))
-                };
-                let above_items = &steps[..steps.len() - 1];
-                let start = above_items.iter().rposition(is_own).map_or(0, |at| at + 1);
-                let contents = steps[start..].iter().find_map(|step| {
+                let steps = &largest.path.steps[held_step(&survey.heap, &largest.path)..];
+                let contents = steps.iter().find_map(|step| {
                     let object = runtime.object(step.address.0)?;
                     let amount = match Payload::of(object) {
                         Some(Payload::Rows(rows)) => counted(rows, "row"),

@@ -48,6 +48,11 @@ pub struct Place {
 }
 
 impl Place {
+    /// Whether it lasts as long as the process does.
+    pub fn is_long_lived(&self) -> bool {
+        !self.local || self.holder.split('.').any(|part| part == "Main")
+    }
+
     pub(super) fn of(session: &Session, heap: &HeapGraph, path: &Path) -> Self {
         let holder = path.holder();
         let is_managed = heap.source.kind() == HeapKind::Clr;
@@ -58,10 +63,13 @@ impl Place {
             .chain([&path.root.name]);
         let is_limited = |name: &String| SELF_LIMITING.iter().any(|known| name.starts_with(known));
         let mut place = Self {
-            subject: match holder.name.contains('.') {
-                true if is_managed => short_field(&holder.name),
-                false if is_managed => format!("The {}", holder.name.trim_start_matches("the ")),
-                _ => holder.name.clone(),
+            subject: match path.root.kind {
+                _ if !is_managed => holder.name.clone(),
+                _ if holder.name.contains('.') => short_field(&holder.name),
+                RootKind::Handle => "The table of GC handles".to_owned(),
+                RootKind::Stack | RootKind::Register => "A thread's stack".to_owned(),
+                RootKind::FinalizerQueue => "The finalizer queue".to_owned(),
+                _ => "A static field".to_owned(),
             },
             holder: holder.name,
             application: holder.application,
@@ -72,29 +80,44 @@ impl Place {
             ..Self::default()
         };
         if is_managed {
-            place.note_async_local();
-            place.note_stack(session, heap, path);
+            let held = held_step(heap, path);
+            if let (Some(owner), Some(edge)) = (held.checked_sub(1), &path.steps[held].edge) {
+                place.note_variable(&path.steps[owner], edge);
+            }
+            // A host's services last as long as the process, whichever variable holds the host.
+            match path.steps[held..]
+                .iter()
+                .any(|step| step.type_name.starts_with("Microsoft.Extensions."))
+            {
+                true => place.local = false,
+                false => place.note_stack(session, heap, path).unwrap_or_default(),
+            }
         }
         place
     }
 
-    /// The compiler moves an async method's `rows` to a field `<Method>d__3.<rows>5__2`.
-    fn note_async_local(&mut self) {
-        let Some((machine, variable)) = self.holder.rsplit_once(".<") else {
-            return;
+    /// The compiler moves the variables of async methods and lambdas to fields of its own types.
+    fn note_variable(&mut self, owner: &Step, edge: &str) {
+        let field = edge
+            .trim_start_matches(".StateMachine")
+            .trim_start_matches(['.', '<']);
+        let variable = field.split(['>', '.']).next().unwrap_or(field);
+        let (kind, scope) = match (
+            state_machine(&owner.type_name),
+            owner.type_name.split_once("+<>c__DisplayClass"),
+        ) {
+            (Some(machine), _) => ("local", written_name(machine, "MoveNext")),
+            (None, Some((declaring, _))) => ("captured", declaring.to_owned()),
+            (None, None) => return,
         };
-        if let Some((variable, _)) = variable
-            .split_once(">5__")
-            .filter(|_| machine.contains(">d"))
-        {
-            let method = written_name(machine, "MoveNext");
-            self.subject = format!(
-                "The local variable `{variable}` of {}",
-                short_field(&method)
-            );
-            self.holder = format!("{method}.{variable}");
-            self.local = true;
-        }
+        self.local = kind == "local";
+        let short = if self.local {
+            short_field(&scope)
+        } else {
+            short_type(&scope)
+        };
+        self.subject = format!("The {kind} variable `{variable}` of {short}");
+        (self.holder, self.application) = (format!("{scope}.{variable}"), true);
     }
 
     fn note_stack(&mut self, session: &Session, heap: &HeapGraph, path: &Path) -> Option<()> {
@@ -124,14 +147,47 @@ impl Place {
     }
 }
 
+/// `Type+<Method>d__3`, from its own name or that of the box in which it awaits.
+fn state_machine(type_name: &str) -> Option<&str> {
+    let boxed = type_name
+        .split_once("+AsyncStateMachineBox<")
+        .and_then(|(_, rest)| rest.strip_suffix('>'));
+    let is_machine = || {
+        type_name
+            .rsplit('+')
+            .next()
+            .is_some_and(|last| last.starts_with('<') && last.contains(">d"))
+    };
+    boxed.or_else(|| is_machine().then_some(type_name))
+}
+
+/// The index of the step that the last of the application's fields or variables refers to, or 0.
+pub(super) fn held_step(heap: &HeapGraph, path: &Path) -> usize {
+    let is_own = |[owner, held]: &[Step; 2]| {
+        let is_variable = held
+            .edge
+            .as_ref()
+            .is_some_and(|edge| edge.starts_with(".StateMachine."));
+        let is_own_machine = || {
+            state_machine(&owner.type_name)
+                .is_some_and(|name| !name.starts_with("System.") && !name.starts_with("Microsoft."))
+        };
+        heap.source
+            .is_application_type(heap.graph.type_of(owner.node))
+            || is_variable && is_own_machine()
+    };
+    path.steps
+        .array_windows()
+        .rposition(is_own)
+        .map_or(0, |at| at + 1)
+}
+
 /// `static App.Current -> Server.pool -> Pool.Tokens -> Stack<Token>`, without collections' insides.
 fn route(path: &Path, is_managed: bool) -> String {
-    let type_of = |step: &Step| {
-        if is_managed {
-            short_type(&step.type_name)
-        } else {
-            step.title()
-        }
+    let type_of = |step: &Step| match state_machine(&step.type_name) {
+        _ if !is_managed => step.title(),
+        Some(machine) => format!("async {}", short_field(&written_name(machine, "MoveNext"))),
+        None => short_type(&step.type_name),
     };
     let root = match path.root.kind {
         RootKind::Static if is_managed => format!("static {}", short_field(&path.root.name)),
@@ -145,7 +201,10 @@ fn route(path: &Path, is_managed: bool) -> String {
         if at > 0 && is_inside(&path.steps[at - 1]) && (is_inside(step) || is_array) {
             continue;
         }
-        let next = path.steps.get(at + 1).filter(|_| !is_inside(step));
+        let next = path
+            .steps
+            .get(at + 1)
+            .filter(|_| !is_inside(step) && state_machine(&step.type_name).is_none());
         let field = next
             .and_then(|next| next.edge.as_deref())
             .filter(|edge| edge.starts_with('.'));
@@ -175,7 +234,8 @@ pub fn short_type(name: &str) -> String {
 /// `Type.Field` or `Type.Method`, without namespaces.
 pub fn short_field(name: &str) -> String {
     match name.rsplit_once('.') {
-        Some((owner, member)) => format!("{}.{member}", short_type(owner)),
+        // A constructor's name has a dot of its own.
+        Some((owner, member)) => format!("{}.{member}", short_type(owner.trim_end_matches('.'))),
         None => name.to_owned(),
     }
 }

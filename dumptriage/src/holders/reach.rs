@@ -14,8 +14,7 @@ use crate::progress::checkpoint;
 const MAX_DEPTH: usize = 8;
 /// The walk ends with the level in which it has followed this many references.
 const MAX_REFERENCES: usize = 1 << 22;
-/// Among this many items or more, one with a tenth of all bytes has strayed into something else.
-const MANY: usize = 100;
+const MAX_STRAYS: usize = 16;
 
 pub(super) struct Reach {
     /// The nodes that belong to one item, by their distance from it.
@@ -83,16 +82,15 @@ impl Reach {
     }
 }
 
+/// The items that have a tenth of all bytes and five times the average. Such an item is a problem
+/// of its own, or has led the walk into the rest of the program.
 fn strays(bytes: &[u64]) -> Vec<u32> {
-    if bytes.len() < MANY {
-        return Vec::new();
-    }
     let mut rest: u64 = bytes.iter().sum();
     let largest = (0..)
         .zip(bytes)
-        .k_smallest_by_key(MANY / 10, |&(item, &own)| (Reverse(own), item));
+        .k_smallest_by_key(MAX_STRAYS, |&(item, &own)| (Reverse(own), item));
     let is_stray = |&(_, &own): &(u32, &u64)| {
-        let is_stray = own > rest / 10;
+        let is_stray = own > rest / 10 && own / 5 > rest / bytes.len() as u64;
         rest -= own;
         is_stray
     };

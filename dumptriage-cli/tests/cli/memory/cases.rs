@@ -94,6 +94,14 @@ fn caches() {
     fires("cache-of-lists 1", "unbounded-collection", |finding| {
         holds(finding, ENTRIES, 20_000, "Lab.Memory.Entry")
     });
+    fires("service-registry", "unbounded-collection", |finding| {
+        holds(finding, ENTRIES, 20_000, "Lab.Memory.Entry")
+    });
+    stays_clear(
+        "bounded-cache",
+        "static-cache-growth",
+        "no cache without a limit",
+    );
     stays_clear("singleton-cache 5000", "static-cache-growth", "5,000 items");
 }
 
@@ -210,8 +218,8 @@ fn garbage_is_not_a_leak() {
 fn results_of_running_requests() {
     for (shape, contents) in [
         ("stream", "MemoryStream of 110.0 MB"),
-        ("table", "DataTable of 110,000 rows"),
-        ("list", "List<Entry> of 110,000 items"),
+        ("table", "DataTable of 11,000 rows"),
+        ("list", "List<Page> of 11,000 items"),
     ] {
         fires(&format!("export {shape}"), "oversized-result", |finding| {
             says(finding, contents);
@@ -219,7 +227,8 @@ fn results_of_running_requests() {
         });
     }
     fires("export awaiting", "oversized-result", |finding| {
-        says(finding, "`rows` of HolderCases.ExportAsync")
+        says(finding, "`rows` of HolderCases.ExportAsync");
+        says(finding, "List<Page> of 11,000 items")
     });
     stays_clear("export stream 12", "oversized-result", "12.0 MB");
 }

@@ -13,6 +13,29 @@ impl Inspected {
         dumptriage!("dumpobj", self.0, address.as_str().unwrap(), "--json", "--no-referrers"; self.1).success().json()
     }
 
+    /// The objects that all the fields of `object` refer to, from one run.
+    fn follow_all(&self, object: &Value) -> Vec<(String, Value)> {
+        let fields = object["fields"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter(|field| !field["value"].is_null());
+        let commands = fields.clone().map(|field| {
+            format!(
+                "--command=dumpobj {} --no-referrers",
+                field["address"].as_str().unwrap()
+            )
+        });
+        let run = dumptriage!("shell", self.0, "--json"; commands.chain(self.1.clone()).collect::<Vec<_>>()).success();
+        let objects = serde_json::Deserializer::from_str(&run.stdout)
+            .into_iter()
+            .map(Result::unwrap);
+        fields
+            .map(|field| field["name"].as_str().unwrap().to_owned())
+            .zip(objects)
+            .collect()
+    }
+
     fn follow(&self, object: &Value, name: &str) -> Value {
         self.object(&field(object, name)["address"])
     }
@@ -55,7 +78,7 @@ fn zoo() -> (Inspected, Value) {
 fn the_zoo_has_the_oracles_fields_and_the_programs_values_on_every_runtime() {
     for stored in all_dumps()
         .iter()
-        .filter(|stored| stored.scenario() == "zoo")
+        .filter(|stored| stored.expected()["zoo"].is_object())
     {
         let Some(names) = stored.name_args().or_else(|| stored.binaries_args()) else {
             continue;
@@ -192,12 +215,14 @@ fn every_collection_gives_its_items_on_every_runtime() {
             continue;
         };
         let shelf = dump.instance_of("Lab.Memory.Shelf");
-        for holder in shelf["fields"].as_array().unwrap() {
-            let name = holder["name"].as_str().unwrap();
-            if major == 2 && name.ends_with("Channel") {
-                continue;
-            }
-            let collection = dump.follow(&shelf, name);
+        let collections = dump.follow_all(&shelf);
+        assert_eq!(
+            collections.len(),
+            if major == 2 { 19 } else { 22 },
+            "2.1 has no channels"
+        );
+        for (name, collection) in &collections {
+            let name = name.as_str();
             let items = collection["items"]
                 .as_array()
                 .unwrap_or_else(|| panic!("{name} on {major}"));

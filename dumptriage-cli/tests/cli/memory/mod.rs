@@ -29,8 +29,11 @@ impl Triage {
             .filter(|finding| finding["severity"] != "info");
         let line = |finding: &Value| {
             let rule = finding["rule"].as_str().unwrap();
-            match finding["effect_of"].as_str() {
-                Some(cause) => format!("{cause} > {rule}"),
+            match finding["effect_of"].as_u64() {
+                Some(cause) => format!(
+                    "{} > {rule}",
+                    self.findings()[cause as usize]["rule"].as_str().unwrap()
+                ),
                 None => rule.to_owned(),
             }
         };

@@ -46,12 +46,7 @@ fn async_pins_are_counted_as_the_oracle_counts_them() {
     let dump = dump("win-x64-net3-wks-full-socket-pool").unwrap();
     let report = Triage::of(&dump.path());
     let pins = &report.findings()[1];
-    let expected = dump.expected();
-    let kinds = expected["handles"].as_array().unwrap();
-    let async_pinned = kinds
-        .iter()
-        .find(|kind| kind["kind"] == "AsyncPinned")
-        .unwrap();
+    let async_pinned = &dump.expected()["handles"]["AsyncPinned"];
     assert_eq!(pins["numbers"]["handles"], async_pinned["count"]);
     assert_eq!(pins["held_type"], "System.Net.Sockets.SocketAsyncEventArgs");
     assert_eq!(report.check("pinned-handles")["outcome"], "clear");

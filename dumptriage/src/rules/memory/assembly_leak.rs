@@ -2,7 +2,11 @@ use crate::holders::Assemblies;
 use crate::rules::{Class, Draft, Facts, Outcome, Rule, Threshold, Thresholds, clear, fired};
 use crate::units::{KB, count, counted};
 
-const GENERATED: Threshold = Threshold::count("generated", 500, "Assemblies that have no file");
+const GENERATED: Threshold = Threshold::count(
+    "generated",
+    500,
+    "Assemblies that were emitted or loaded from bytes",
+);
 const COPIES: Threshold = Threshold::count("copies", 20, "Loaded copies of one assembly");
 /// For ranking only: about what the runtime allocates for a small assembly.
 const ASSEMBLY: u64 = 64 * KB;
@@ -46,9 +50,8 @@ fn check(facts: &Facts, limits: &Thresholds) -> Outcome {
     fired(
         draft
             .evidence(format!(
-                "The process has {} assemblies loaded, of which {} have no file.",
-                count(all.loaded),
-                count(all.generated)
+                "The process has {} assemblies loaded in all.",
+                count(all.loaded)
             ))
             .evidence_lines(contexts)
             .number("assemblies", leaked)

@@ -34,11 +34,9 @@ fn check(facts: &Facts, limits: &Thresholds) -> Outcome {
     let group = &pins.group;
     let connections = pins
         .connections
-        .map(|number| {
-            format!(
-                ", while the live sockets and pipes number {}",
-                count(number)
-            )
+        .map(|number| match number {
+            1 => ", for 1 socket or pipe".to_owned(),
+            _ => format!(", for {} sockets and pipes", count(number)),
         })
         .unwrap_or_default();
     if !is_leak(pins, limits) {

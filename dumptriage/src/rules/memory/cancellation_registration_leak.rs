@@ -52,7 +52,7 @@ fn check(facts: &Facts, limits: &Thresholds) -> Outcome {
         limits.show(FEW),
         limits.show(SHARE)
     );
-    unless_unread(containers, findings, reason)
+    unless_unread(containers, &[Kind::Registrations], findings, reason)
 }
 
 fn finding(holding: &Holding) -> Draft {

@@ -1,3 +1,5 @@
+use heapwalk::bcl::Kind;
+
 use super::findings::{distinct, held, largest, unless_unread};
 use crate::holders::{Containers, Event, Events, short_field, short_type};
 use crate::rules::{Class, Draft, Facts, Outcome, Rule, Threshold, Thresholds};
@@ -59,7 +61,12 @@ fn check(facts: &Facts, limits: &Thresholds) -> Outcome {
         limits.show(FEW),
         limits.show(SHARE)
     );
-    unless_unread(facts.get::<Containers>()?, findings, reason)
+    unless_unread(
+        facts.get::<Containers>()?,
+        &[Kind::Delegate],
+        findings,
+        reason,
+    )
 }
 
 fn finding(event: &Event) -> Draft {

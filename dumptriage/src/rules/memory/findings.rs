@@ -1,10 +1,12 @@
 //! What the memory rules' findings have in common.
 
+use heapwalk::bcl::Kind;
 use itertools::Itertools;
 
+use crate::dump::DumpInfo;
 use crate::fact::Unavailable;
 use crate::holders::{Containers, Holding, PinGroup, short_field, short_type};
-use crate::rules::{Confidence, Draft, Outcome, Severity, Subject, fired_or_clear};
+use crate::rules::{Confidence, Draft, Facts, Outcome, Severity, Subject, fired_or_clear};
 use crate::units::{Address, GB, count, counted, percent, size};
 
 /// From this many timers or pins, items are their owners and not just neighbours.
@@ -18,6 +20,13 @@ pub(super) fn severity(bytes: u64) -> Severity {
     } else {
         Severity::Warning
     }
+}
+
+/// Tells apart the same problem in different programs, where no field or type of theirs does.
+pub(super) fn program(facts: &Facts) -> String {
+    let info = facts.get::<DumpInfo>().ok();
+    info.and_then(|info| info.application.clone().or(info.process.clone()))
+        .unwrap_or_default()
 }
 
 /// A finding about `holding`. `lead` is the rule's own evidence, which comes first.
@@ -83,10 +92,23 @@ fn also_line(holding: &Holding) -> Option<String> {
     let mut others = holding.also_held_by.iter().map(|other| short_field(other));
     (others.len() > 0).then(|| {
         format!(
-            "The same objects are also held by {}: all must let go.",
+            "The same objects are also held through {}, which must let go too.",
             others.join(" and ")
         )
     })
+}
+
+/// `a List<Order>`, `an ArrayList`.
+pub(super) fn one(type_name: &str) -> String {
+    let name = short_type(type_name);
+    format!(
+        "{} {name}",
+        if name.starts_with(['A', 'E', 'I', 'O', 'U']) {
+            "an"
+        } else {
+            "a"
+        }
+    )
 }
 
 /// `20,000 Order objects`, or `20,000 items` where they are plain values.
@@ -127,11 +149,12 @@ pub(super) fn largest(what: &str, holding: Option<&Holding>) -> String {
 /// As [`fired_or_clear`], but a collection that could not be read is never taken as empty.
 pub(super) fn unless_unread(
     containers: &Containers,
+    kinds: &[Kind],
     findings: impl Iterator<Item = Draft>,
     reason: String,
 ) -> Outcome {
     let findings = findings.collect_vec();
-    match containers.unread.first() {
+    match containers.unread(kinds) {
         Some(name) if findings.is_empty() => Err(Unavailable::missing(
             format!(
                 "the fields of a {} could not be read; among the rest, {reason}",
@@ -152,6 +175,14 @@ pub(super) fn tally(types: &[(String, u64)]) -> String {
         .join(", ")
 }
 
+/// `27 of the heap's 28 segments`.
+pub(super) fn segments(group: &PinGroup) -> String {
+    match (group.segments.len() as u64, group.all_segments) {
+        (1, 1) => "the heap's only segment".to_owned(),
+        (some, all) => format!("{} of the heap's {}", count(some), counted(all, "segment")),
+    }
+}
+
 /// Adds where the pins lie, and what follows from them.
 pub(super) fn pinning(draft: Draft, group: &PinGroup) -> Draft {
     let riddled = group
@@ -160,17 +191,17 @@ pub(super) fn pinning(draft: Draft, group: &PinGroup) -> Draft {
         .filter(|&(_, &pins)| pins >= PINS_IN_SEGMENT);
     draft
         .evidence(format!(
-            "The GC cannot move {} ({}), which lie in {} of its {}.",
+            "The GC cannot move {} ({}), in {}.",
             counted(group.pinned_objects, "pinned object"),
             size(group.pinned_bytes),
-            count(group.segments.len() as u64),
-            counted(group.all_segments, "segment")
+            segments(group)
         ))
         .evidence_lines(
             group
                 .holding
                 .iter()
-                .map(|holding| format!("One of them is kept alive by: {}", holding.place.route)),
+                .filter(|holding| holding.place.application)
+                .map(|holding| format!("One of them is held by: {}", holding.place.route)),
         )
         .number("handles", group.handles)
         .number("pinned_objects", group.pinned_objects)

@@ -1,6 +1,6 @@
 use itertools::Itertools;
 
-use super::findings::severity;
+use super::findings::{program, severity};
 use crate::heap::{Fragmentation, SegmentUse};
 use crate::rules::{
     Class, Confidence, Draft, Facts, Outcome, Rule, Subject, Threshold, Thresholds, clear, fired,
@@ -114,6 +114,7 @@ fn check(facts: &Facts, limits: &Thresholds) -> Outcome {
             .number("heap_bytes", all.bytes)
             .number("free_beside_pins", all.free_beside_pins)
             .address(worst.start)
+            .key(program(facts))
             .weight(free)
             .explains((free > all.bytes / 2).then_some(Subject::Heap))
             .next(&["frag"])

@@ -1,4 +1,4 @@
-use super::findings::{severity, tally};
+use super::findings::{program, severity, tally};
 use crate::address_map::{AddressMap, Usage};
 use crate::fact::Unavailable;
 use crate::holders::NativeUse;
@@ -86,6 +86,7 @@ fn check(facts: &Facts, limits: &Thresholds) -> Outcome {
         ))
         .number("native_bytes", native.bytes)
         .number("gc_heap_bytes", gc_heap)
+        .key(program(facts))
         .weight(native.bytes)
         .next(&["address"]);
     if let Some((name, _)) = wrappers.first() {

@@ -1,5 +1,5 @@
-use super::findings::{held, items, largest};
-use crate::holders::{LocalResult, LocalResults, short_type};
+use super::findings::{held, items, largest, one};
+use crate::holders::{LocalResult, LocalResults};
 use crate::rules::{Class, Draft, Facts, Outcome, Rule, Threshold, Thresholds, fired_or_clear};
 use crate::units::{MB, size};
 
@@ -17,7 +17,12 @@ pub(super) const RULE: Rule = Rule {
     fix: "Page or filter the query, and stream the data through instead of loading all of it.",
     verified: "Lab dumps of a `MemoryStream`, a `DataTable` and a list.",
     thresholds: &[BYTES, SHARE],
-    yields_to: &[],
+    yields_to: &[
+        "static-cache-growth",
+        "queue-backlog",
+        "event-handler-leak",
+        "cancellation-registration-leak",
+    ],
     check,
 };
 
@@ -42,7 +47,7 @@ fn check(facts: &Facts, limits: &Thresholds) -> Outcome {
 fn finding(LocalResult { holding, contents }: &LocalResult) -> Draft {
     let contents = contents.as_ref().map_or_else(
         || items(holding),
-        |(name, amount)| format!("a {} of {amount}", short_type(name)),
+        |(name, amount)| format!("{} of {amount}", one(name)),
     );
     let title = format!(
         "{} holds {} for one running operation: {contents}",

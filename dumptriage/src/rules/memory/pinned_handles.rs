@@ -1,4 +1,4 @@
-use super::findings::{pinning, tally};
+use super::findings::{pinning, program, segments, tally};
 use crate::holders::{OtherPins, PinGroup, short_field};
 use crate::rules::{Class, Draft, Facts, Outcome, Rule, Threshold, Thresholds, clear, fired};
 use crate::units::{count, counted};
@@ -36,18 +36,17 @@ fn check(facts: &Facts, limits: &Thresholds) -> Outcome {
     let OtherPins(group) = facts.get()?;
     if !is_leak(group, limits) {
         return clear(format!(
-            "{} in {} of {}; fires at {}, or at {} in half of the segments",
+            "{} in {}; fires at {}, or at {} in half of the segments",
             counted(group.handles, "pinned handle"),
-            count(group.segments.len() as u64),
-            counted(group.all_segments, "segment"),
+            segments(group),
             limits.show(HANDLES),
             limits.show(SPREAD)
         ));
     }
     let title = format!(
-        "{} pinned handles hold {} in place",
+        "{} handles pin objects in place: {}",
         count(group.handles),
-        tally(&group.types[..group.types.len().min(1)])
+        tally(&group.types)
     );
     let mut draft = pinning(Draft::warning(title), group);
     if let Some(holding) = &group.holding {
@@ -63,7 +62,11 @@ fn check(facts: &Facts, limits: &Thresholds) -> Outcome {
         };
     }
     if let Some((name, _)) = group.types.first() {
-        draft = draft.held_type(name).next(&["gcroot", "--type", name]);
+        draft = draft
+            .key(program(facts))
+            .key(name)
+            .held_type(name)
+            .next(&["gcroot", "--type", name]);
     }
     fired(draft)
 }

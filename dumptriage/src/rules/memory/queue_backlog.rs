@@ -1,5 +1,7 @@
-use super::findings::{distinct, held, items, largest, unless_unread};
-use crate::holders::{Containers, Holding, Queue, QueueUser, Queues, short_field, short_type};
+use heapwalk::bcl::Kind;
+
+use super::findings::{distinct, held, items, largest, one, unless_unread};
+use crate::holders::{Containers, Holding, Queue, QueueUser, Queues, short_field};
 use crate::rules::{Class, Draft, Facts, Outcome, Rule, Subject, Threshold, Thresholds};
 use crate::units::{MB, count};
 
@@ -21,7 +23,7 @@ pub(super) const RULE: Rule = Rule {
     fix: "Find out why the consumer is slow, blocked or gone. Then bound the queue, as Channel.CreateBounded does, so that producers wait or shed load.",
     verified: "Lab dumps of each kind of queue.",
     thresholds: &[ITEMS, BYTES, SHARE, MANY],
-    yields_to: &["oversized-result"],
+    yields_to: &[],
     check,
 };
 
@@ -59,7 +61,7 @@ fn check(facts: &Facts, limits: &Thresholds) -> Outcome {
         limits.show(SHARE),
         limits.show(MANY)
     );
-    unless_unread(facts.get::<Containers>()?, findings, reason)
+    unless_unread(facts.get::<Containers>()?, &[Kind::Queue], findings, reason)
 }
 
 /// Whether the items are spares and not work: by the holder's name, or because they are I/O objects.
@@ -83,10 +85,10 @@ pub(super) fn is_pool(holding: &Holding) -> bool {
 fn finding(queue: &Queue) -> Draft {
     let holding = &queue.container.holding;
     let title = format!(
-        "{} has a backlog of {} in a {}",
+        "{} has a backlog of {} in {}",
         holding.place.subject,
         items(holding),
-        short_type(&holding.type_name)
+        one(&holding.type_name)
     );
     let users = queue.users.as_deref();
     let threads = users

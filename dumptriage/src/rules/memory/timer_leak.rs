@@ -1,4 +1,4 @@
-use super::findings::{accounted_for, severity, share_line};
+use super::findings::{accounted_for, program, severity, share_line};
 use crate::holders::{TimerGroup, TimerSource, Timers, short_field, short_type};
 use crate::rules::{
     Class, Draft, Facts, Outcome, Rule, Subject, Threshold, Thresholds, fired_or_clear,
@@ -42,7 +42,7 @@ fn check(facts: &Facts, limits: &Thresholds) -> Outcome {
             .groups
             .iter()
             .filter(|group| is_leak(group, limits))
-            .map(finding),
+            .map(|group| finding(group).key(program(facts))),
         reason,
     )
 }

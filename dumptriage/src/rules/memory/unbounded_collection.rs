@@ -1,8 +1,8 @@
 use heapwalk::bcl::Kind;
 
-use super::findings::{distinct, held, items, largest, unless_unread};
+use super::findings::{distinct, held, items, largest, one, unless_unread};
 use super::{async_pinned_overlapped, pinned_handles, queue_backlog, timer_leak};
-use crate::holders::{Container, Containers, Holding, IoPins, OtherPins, Timers, short_type};
+use crate::holders::{Container, Containers, Holding, IoPins, OtherPins, Timers};
 use crate::rules::{Class, Draft, Facts, Outcome, Rule, Threshold, Thresholds};
 use crate::units::{MB, count};
 
@@ -14,6 +14,8 @@ const OWNED: Threshold = Threshold::count(
     100,
     "Leaked pins or timers that make a collection their cause, whatever its size",
 );
+
+const KINDS: &[Kind] = &[Kind::List, Kind::Set, Kind::Dictionary, Kind::Queue];
 
 pub(super) const RULE: Rule = Rule {
     id: "unbounded-collection",
@@ -44,16 +46,16 @@ pub(super) const RULE: Rule = Rule {
 
 fn check(facts: &Facts, limits: &Thresholds) -> Outcome {
     let containers = facts.get::<Containers>()?;
-    let kinds = containers.of_kinds(&[Kind::List, Kind::Set, Kind::Dictionary, Kind::Queue]);
-    let candidates =
-        kinds.filter(|found| found.bound.is_none() && !found.holding.place.self_limiting);
+    let kinds = containers.of_kinds(KINDS);
+    let candidates = kinds.filter(|found| !found.holding.place.self_limiting);
     let leaked = leaked(facts);
     let suspects = candidates.clone().filter_map(|container| {
         let holding = &container.holding;
         let owned = leaked
             .iter()
             .find_map(|(what, subjects)| owned_line(holding, what, subjects, limits));
-        let is_large = limits.reached(ITEMS, holding.items)
+        let is_large = container.bound.is_none()
+            && limits.reached(ITEMS, holding.items)
             && limits.reached(BYTES, holding.bytes)
             && limits.share_reached(SHARE, holding.bytes, holding.live_bytes);
         (is_large || owned.is_some()).then_some((container, owned))
@@ -70,7 +72,7 @@ fn check(facts: &Facts, limits: &Thresholds) -> Outcome {
         limits.show(BYTES),
         limits.show(SHARE)
     );
-    unless_unread(containers, findings, reason)
+    unless_unread(containers, KINDS, findings, reason)
 }
 
 /// The pins and timers that their own rules report at their default thresholds.
@@ -120,7 +122,7 @@ fn owned_line(
 
 fn finding(container: &Container, owned: Option<String>) -> Draft {
     let holding = &container.holding;
-    let (subject, collection) = (&holding.place.subject, short_type(&holding.type_name));
+    let (subject, collection) = (&holding.place.subject, one(&holding.type_name));
     let is_pool = queue_backlog::is_pool(holding);
     let title = format!(
         "{subject} holds {} in {}",
@@ -128,7 +130,7 @@ fn finding(container: &Container, owned: Option<String>) -> Draft {
         if is_pool {
             "an unbounded pool".to_owned()
         } else {
-            format!("a {collection}")
+            collection
         }
     );
     let several = (container.instances > 1).then(|| {
@@ -138,7 +140,13 @@ fn finding(container: &Container, owned: Option<String>) -> Draft {
         )
     });
     let draft = held(holding, title, owned.into_iter().chain(several));
-    if is_pool {
+    if holding
+        .place
+        .route
+        .contains("ServiceProviderEngineScope._disposables")
+    {
+        draft.fix("The root service provider keeps every disposable transient that it makes. Resolve these from a scope (CreateScope), and dispose of the scope.")
+    } else if is_pool {
         draft.fix("Cap the pool: when it is full, dispose of a returned item instead of keeping it. Make sure that a pooled item has no I/O or timer still pending.")
     } else {
         draft
