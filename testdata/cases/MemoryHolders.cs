@@ -193,6 +193,14 @@ namespace Lab.Memory
             }
         }
 
+        // A list of the timers themselves is not their cause.
+        [Case("listed-timers")]
+        static void ListedTimers()
+        {
+            var listeners = Enumerable.Range(0, 12000).Select(_ => new Listener(2000));
+            Journal.Entries = listeners.Select(listener => new Timer(_ => listener.OnShutdown(), null, 3600000, 3600000)).ToList();
+        }
+
         [Case("pile")]
         static void Pile(string shape = "chain", int count = 20000)
         {

@@ -8,7 +8,7 @@ use super::reach::Reach;
 use super::{Place, ranked};
 use crate::Session;
 use crate::fact::{Fact, Unavailable};
-use crate::graph::{HeapGraph, HeapKind, Node, NodeSet, RootPaths};
+use crate::graph::{HeapGraph, HeapKind, Node, NodeSet, RootKind, RootPaths};
 use crate::heap::ObjectIndex;
 use crate::retention::{Accumulation, Path, Pile};
 
@@ -35,6 +35,8 @@ pub struct Holding {
     pub live_bytes: u64,
     /// The addresses of the piles that it accounts for.
     pub piles: Vec<u64>,
+    /// The task whose continuations these are, if they are.
+    pub awaited_task: Option<u64>,
     /// Other holders of the same items.
     pub also_held_by: Vec<String>,
     /// The addresses of the timers, pinned objects and owners of I/O that are the items' own; sorted.
@@ -142,9 +144,12 @@ impl<'s> Survey<'s> {
         })
     }
 
-    /// The items of the live object `container`.
+    /// The items of `container`, unless it is dead or only awaits its owner's finalizer.
     pub fn container(&self, container: Node, items: Items) -> Option<Holding> {
         let path = self.session.path_to(container).ok()??;
+        if path.root.kind == RootKind::FinalizerQueue {
+            return None;
+        }
         let reach = self.reach(&path, &items);
         let is_own = |pile: &&Pile| {
             let near = pile.path.steps.iter().rev().take(NEAR);
@@ -174,9 +179,8 @@ impl<'s> Survey<'s> {
         let reach = Reach::of(self.heap.graph, items.starts.clone(), []);
         // Where the application keeps objects of its own that have these, that is the deeper cause.
         let is_of_owners = |pile: &&Pile| {
-            let first = pile.item_types.first();
             pile.holder.application
-                && first.is_some_and(|first| self.heap.source.is_application_type(first.type_id))
+                && self.has_application_object(self.heap.graph.targets(pile.node))
         };
         let piles = self
             .overlapping(&reach, &items)
@@ -237,11 +241,17 @@ impl<'s> Survey<'s> {
             place: Place::of(self.session, &self.heap, path),
             items: items.count,
             has_application_items: application_type.is_some(),
-            owned: self.owned(reach, application_type.is_some()),
+            owned: self.owned(reach),
             item_type: application_type.or_else(heaviest),
             bytes: items.scaled(reach.bytes).min(self.accumulation.live_bytes),
             live_bytes: self.accumulation.live_bytes,
             piles: piles.map(|pile| source.address(pile.node)).collect(),
+            awaited_task: (path.steps.array_windows())
+                .rfind(|[_, next]| {
+                    next.edge.as_deref() == Some(".m_continuationObject")
+                        && next.type_name.starts_with("System.Collections.")
+                })
+                .map(|[task, _]| task.address.0),
             also_held_by: Vec::new(),
         }
     }
@@ -263,12 +273,16 @@ impl<'s> Survey<'s> {
     }
 
     /// A plain list of timers or buffers does not own them: it is they that are the problem.
-    fn owned(&self, reach: &Reach, has_application_items: bool) -> Vec<u64> {
+    fn owned(&self, reach: &Reach) -> Vec<u64> {
         let Some(Ok(ownable)) =
             (self.heap.source.kind() == HeapKind::Clr).then(|| self.session.get::<Ownable>())
         else {
             return Vec::new();
         };
+        let has_application_items = reach
+            .levels
+            .first()
+            .is_some_and(|items| self.has_application_object(items));
         let is_owned = |&node: &Node| {
             ownable.io.contains(node)
                 || has_application_items && ownable.timers_and_pins.contains(node)
@@ -279,6 +293,15 @@ impl<'s> Survey<'s> {
             .map(|node| self.heap.source.address(node))
             .sorted()
             .collect()
+    }
+
+    /// Judged from the first few.
+    fn has_application_object(&self, nodes: &[Node]) -> bool {
+        nodes.iter().take(100).any(|&node| {
+            self.heap
+                .source
+                .is_application_type(self.heap.graph.type_of(node))
+        })
     }
 
     /// The piles of which `reach` is the greater part, by items or by bytes.

@@ -32,6 +32,7 @@ use std::hash::Hash;
 
 use heapwalk::Runtime;
 use itertools::Itertools;
+use rustc_hash::FxBuildHasher;
 
 use crate::Session;
 use crate::fact::Unavailable;
@@ -52,7 +53,10 @@ fn named_runtime(session: &Session) -> Result<&Runtime, Unavailable> {
 
 /// Each distinct item with its count, the most frequent first.
 fn ranked<T: Hash + Ord>(items: impl IntoIterator<Item = T>) -> Vec<(T, u64)> {
-    let counts = items.into_iter().counts().into_iter();
+    let counts = items
+        .into_iter()
+        .counts_with_hasher(FxBuildHasher)
+        .into_iter();
     let sorted = counts
         .map(|(item, count)| (Reverse(count as u64), item))
         .sorted();

@@ -7,6 +7,7 @@
 use std::cmp::Reverse;
 
 use itertools::Itertools;
+use rayon::slice::ParallelSliceMut;
 
 use crate::graph::{Graph, Node, NodeSet};
 use crate::progress::checkpoint;
@@ -44,7 +45,7 @@ impl Reach {
         let (mut arrivals, mut levels, mut budget) = (starts, Vec::new(), MAX_REFERENCES);
         while !arrivals.is_empty() && levels.len() < MAX_DEPTH {
             checkpoint();
-            arrivals.sort_unstable();
+            arrivals.par_sort_unstable();
             let by_node = arrivals.chunk_by(|a, b| a.0 == b.0);
             let level = by_node
                 .filter(|same| !avoided.contains(same[0].0) && seen.insert(same[0].0))

@@ -175,6 +175,9 @@ fn timers() {
         says(finding, "12,000 Task.Delay")
     });
     stays_clear("timers awaited 12000", "timer-leak", "12,000 awaited");
+    fires("listed-timers", "timer-leak", |finding| {
+        assert_eq!(finding["held_type"], "Lab.Memory.Listener")
+    });
     stays_clear("timers disposed", "timer-leak", "0 timers scheduled");
 }
 

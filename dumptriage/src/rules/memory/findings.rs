@@ -5,7 +5,7 @@ use itertools::Itertools;
 
 use crate::dump::DumpInfo;
 use crate::fact::Unavailable;
-use crate::holders::{Containers, Holding, PinGroup, short_field, short_type};
+use crate::holders::{Container, Containers, Holding, PinGroup, short_field, short_type};
 use crate::rules::{Confidence, Draft, Facts, Outcome, Severity, Subject, fired_or_clear};
 use crate::units::{Address, GB, count, counted, percent, size};
 
@@ -49,7 +49,7 @@ pub(super) fn held(
         .number("live_bytes", holding.live_bytes)
         .address(holding.address)
         .holder(&place.holder)
-        .weight(holding.bytes)
+        .weight(holding.bytes).caused_by(holding.awaited_task.map(Subject::Object))
         .next(&["gcroot", &address])
         .next(&["dumpobj", &address]);
     if let Some(name) = &holding.item_type {
@@ -111,6 +111,11 @@ pub(super) fn one(type_name: &str) -> String {
     )
 }
 
+/// Says so if the holder has more collections like this one.
+pub(super) fn siblings(container: &Container) -> Option<String> {
+    (container.instances > 1).then(|| format!("There are {} such collections. The items are those of the largest, the bytes those of all.", count(container.instances)))
+}
+
 /// `20,000 Order objects`, or `20,000 items` where they are plain values.
 pub(super) fn items(holding: &Holding) -> String {
     match &holding.item_type {
@@ -119,15 +124,17 @@ pub(super) fn items(holding: &Holding) -> String {
     }
 }
 
-/// Keeps the first of the holdings that account for the same piles.
+/// Keeps the first of the holdings that have the same holder, or account for the same piles.
 pub(super) fn distinct<T>(
     candidates: impl Iterator<Item = T>,
     holding: impl Fn(&T) -> &Holding,
 ) -> impl Iterator<Item = T> {
-    let mut reported = Vec::new();
+    let (mut reported, mut holders) = (Vec::new(), Vec::new());
     candidates.filter(move |candidate| {
-        let piles = &holding(candidate).piles;
-        let is_new = !piles.iter().any(|pile| reported.contains(pile));
+        let Holding { piles, place, .. } = holding(candidate);
+        let is_new =
+            !holders.contains(&place.holder) && !piles.iter().any(|pile| reported.contains(pile));
+        holders.push(place.holder.clone());
         reported.extend(piles.iter().copied());
         is_new
     })

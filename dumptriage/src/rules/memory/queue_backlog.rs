@@ -1,6 +1,6 @@
 use heapwalk::bcl::Kind;
 
-use super::findings::{distinct, held, items, largest, one, unless_unread};
+use super::findings::{distinct, held, items, largest, one, siblings, unless_unread};
 use crate::holders::{Containers, Holding, Queue, QueueUser, Queues, short_field};
 use crate::rules::{Class, Draft, Facts, Outcome, Rule, Subject, Threshold, Thresholds};
 use crate::units::{MB, count};
@@ -95,9 +95,16 @@ fn finding(queue: &Queue) -> Draft {
         .unwrap_or_default()
         .iter()
         .map(|user| Subject::Thread(user.os_id));
-    held(holding, title, users.map(users_line))
-        .caused_by(threads)
-        .next(&["clrstack"])
+    held(
+        holding,
+        title,
+        users
+            .map(users_line)
+            .into_iter()
+            .chain(siblings(&queue.container)),
+    )
+    .caused_by(threads)
+    .next(&["clrstack"])
 }
 
 fn users_line(users: &[QueueUser]) -> String {

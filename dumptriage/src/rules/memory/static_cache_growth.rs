@@ -1,9 +1,9 @@
 use heapwalk::bcl::Kind;
 
-use super::findings::{distinct, held, items, largest, program, unless_unread};
+use super::findings::{distinct, held, items, largest, program, siblings, unless_unread};
 use crate::holders::{Container, Containers, short_type};
 use crate::rules::{Class, Draft, Facts, Outcome, Rule, Threshold, Thresholds};
-use crate::units::{MB, counted};
+use crate::units::MB;
 
 const ENTRIES: Threshold = Threshold::count("entries", 10, "Entries in one dictionary or cache");
 const BYTES: Threshold = Threshold::bytes("bytes", 16 * MB, "What the entries hold");
@@ -59,12 +59,7 @@ fn check(facts: &Facts, limits: &Thresholds) -> Outcome {
 
 fn finding(cache: &Container, facts: &Facts) -> Draft {
     let holding = &cache.holding;
-    let several = (cache.instances > 1).then(|| {
-        format!(
-            "It is made of {}; this is the largest.",
-            counted(cache.instances, "part")
-        )
-    });
+    let several = siblings(cache);
     if cache.kind == Kind::Cache {
         let title = format!("A MemoryCache with no size limit holds {}", items(holding));
         let mut draft = held(holding, title, several);

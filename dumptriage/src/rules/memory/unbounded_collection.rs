@@ -1,6 +1,6 @@
 use heapwalk::bcl::Kind;
 
-use super::findings::{distinct, held, items, largest, one, unless_unread};
+use super::findings::{distinct, held, items, largest, one, siblings, unless_unread};
 use super::{async_pinned_overlapped, pinned_handles, queue_backlog, timer_leak};
 use crate::holders::{Container, Containers, Holding, IoPins, OtherPins, Timers};
 use crate::rules::{Class, Draft, Facts, Outcome, Rule, Threshold, Thresholds};
@@ -133,12 +133,7 @@ fn finding(container: &Container, owned: Option<String>) -> Draft {
             collection
         }
     );
-    let several = (container.instances > 1).then(|| {
-        format!(
-            "There are {} such collections; this is the largest.",
-            count(container.instances)
-        )
-    });
+    let several = siblings(container);
     let draft = held(holding, title, owned.into_iter().chain(several));
     if holding
         .place
