@@ -32,7 +32,7 @@ pub struct Found<'r> {
 pub enum BreakCause {
     /// The dump lacks the memory.
     NotCaptured,
-    /// The dump lacks what the first word points at, so it may be a MethodTable.
+    /// The dump lacks what would show whether the first word is a MethodTable.
     TypeNotCaptured(u64),
     /// The first word is not a MethodTable.
     NotAType(u64),
@@ -97,12 +97,6 @@ impl<'r> Walker<'r> {
             broken.range.end = at;
             breaks.push(broken);
         }
-    }
-
-    /// Where the sound objects of a segment's youngest generation stop.
-    pub(super) fn end_of_objects(&mut self, segment: &Segment) -> u64 {
-        self.walk_from(segment, segment.generation_range(0).start, &mut |_| {})
-            .map_or_else(|broken| broken.range.start, |()| segment.end)
     }
 
     fn walk_from(
@@ -205,7 +199,7 @@ impl<'r> Walker<'r> {
             .method_table(address)
             .filter(|table| table.base_size != 0);
         let table = table.ok_or_else(|| {
-            if is_mappable(address, p) && !reader.is_captured(address) {
+            if is_mappable(address, p) && self.runtime.lacks_type(address) {
                 BreakCause::TypeNotCaptured(word)
             } else {
                 BreakCause::NotAType(word)

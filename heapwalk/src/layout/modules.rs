@@ -288,9 +288,7 @@ fn hash_entries(runtime: &Runtime, module: u64, table: u64) -> impl Iterator<Ite
     let buckets = Some(table)
         .filter(|&table| link.read(reader, table) == Some(module))
         .and_then(|table| {
-            let buckets = Link::BOTH
-                .into_iter()
-                .find_map(|link| link.resolve(reader, table + 2 * p))?;
+            let buckets = link.resolve(reader, table + 2 * p)?;
             let len = match reader.ptr(buckets)? {
                 len @ 1..MAX_TYPES if !reader.is_captured(len) => len + 3,
                 _ => u64::from(reader.u32(table + 3 * p)?).min(MAX_TYPES),
@@ -304,7 +302,7 @@ fn hash_entries(runtime: &Runtime, module: u64, table: u64) -> impl Iterator<Ite
             |&entry| reader.follow(entry, p),
         )
         .take_while(|&entry| entry.is_multiple_of(p) && seen.insert(entry))
-        .filter_map(|entry| Some(reader.ptr(entry)? & !1))
+        .filter_map(|entry| Some(link.read(reader, entry)? & !1))
         .collect::<Vec<_>>()
     })
 }

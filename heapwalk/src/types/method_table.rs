@@ -334,6 +334,23 @@ fn defining_module(runtime: &Runtime, canonical: u64) -> Option<u64> {
 }
 
 impl Runtime {
+    /// Whether the dump lacks what would prove a MethodTable at `address`: the table itself, the one
+    /// that it shares, or their EEClass.
+    pub(crate) fn lacks_type(&self, address: u64) -> bool {
+        const MAX_BASE_SIZE: u64 = 1 << 20;
+        let (reader, layout) = (self.reader(), &self.layout().types);
+        let p = layout.pointer_size;
+        let next = |table: u64| reader.ptr(table.checked_add(layout.class_or_canonical())?);
+        let Some((size, stored)) = reader.u32(address + 4).zip(next(address)) else {
+            return true;
+        };
+        let is_left_out = |target: u64| {
+            (0x1_0000..1 << 48).contains(&target) && reader.slot(target & !3, 4).is_none()
+        };
+        (2 * p..MAX_BASE_SIZE).contains(&size.into())
+            && (is_left_out(stored) || stored & 3 == 2 && next(stored - 2).is_some_and(is_left_out))
+    }
+
     /// The MethodTable at `address`, if there provably is one.
     pub fn method_table(&self, address: u64) -> Option<&MethodTable> {
         let tables = &self.cache.method_tables;

@@ -4,7 +4,8 @@ use dump_builder::{Cpu, Version, scenario};
 use serde_json::Value;
 use test_support::dumptriage;
 
-use super::Setup;
+use super::{Setup, rows};
+use crate::damage::copy::Copy;
 
 fn strings<'v>(value: &'v Value, found: &mut Vec<&'v str>) {
     match value {
@@ -67,4 +68,26 @@ fn it_holds_no_user_data() {
             .json("doctor", &[]),
         &private,
     );
+}
+
+#[test]
+fn a_layout_that_fails_its_proof_gives_the_check_and_no_numbers() {
+    const HEADER: u64 = 0x1000;
+    let dump = Setup::new(Version::Framework48, Cpu::X64).build(scenario::zoo);
+    let copy = Copy::of(&dump.path);
+    for (start, _) in &dump.truth.segments {
+        copy.erase(start - HEADER..*start);
+    }
+    let layout = dumptriage!("doctor", copy.path, "--json").exits(3).json();
+    let failed = rows(&layout["layout"]["checks"])
+        .iter()
+        .find(|check| check["outcome"] == "failed");
+    assert_eq!(failed.unwrap()["name"], "generation table");
+    assert_impersonal(&layout, &["Lab"]);
+    let statistics = dumptriage!("dumpheap", copy.path, "--stat").exits(3);
+    assert!(
+        statistics.stderr.contains("generation table") && !statistics.stdout.contains("System.")
+    );
+    let report = dumptriage!("triage", copy.path, "--json").exits(3).json();
+    assert_eq!(report["verdict"]["status"], "inconclusive");
 }

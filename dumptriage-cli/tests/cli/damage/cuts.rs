@@ -3,7 +3,6 @@
 use std::path::Path;
 
 use dump_builder::{Cpu, Version, scenario};
-use serde_json::Value;
 
 use super::copy::Copy;
 use super::{DEADLOCK, WINDOWS, ZOO, assert_nothing_invented, assert_partial, survives};
@@ -31,7 +30,8 @@ fn cut_everywhere(name: &str, cause: Option<&str>) {
 
         let statistics = survives("dumpheap", &copy.path);
         assert_ne!(statistics.code, 0, "{name} at {percent}%");
-        if let Ok(statistics) = serde_json::from_str::<Value>(&statistics.stdout) {
+        let statistics = statistics.json();
+        if statistics["unavailable"].is_null() {
             assert_nothing_invented(&statistics, &expected);
             most_objects = most_objects.max(number(&statistics["totals"]["objects"]));
         }
@@ -68,9 +68,12 @@ fn a_core_cut_before_its_notes_still_gives_its_heap() {
     );
     copy.cut_to(notes);
     let statistics = survives("dumpheap", &copy.path).exits(3).json();
+    let expected = dump.expected();
+    assert_nothing_invented(&statistics, &expected);
+    // Without the threads their allocation contexts are gaps, and a lone object between two is not proved.
     assert_eq!(
         statistics["totals"]["objects"],
-        dump.expected()["totals"]["objects"]
+        number(&expected["totals"]["objects"]) - 1
     );
     assert_partial(survives("triage", &copy.path));
 }

@@ -15,6 +15,9 @@ const BUNDLE_SIGNATURE: &[u8] = &[
     0x8b, 0x12, 0x02, 0xb9, 0x6a, 0x61, 0x20, 0x38, 0x72, 0x7b, 0x93, 0x02,
 ];
 
+/// The only kind of dump that a single-file app writes.
+const FULL: &str = "4";
+
 fn children(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     fs::read_dir(folder)
         .into_iter()
@@ -129,7 +132,8 @@ fn the_runtime_is_found_by_structure() {
         .env_clear()
         .env("DOTNET_DbgEnableMiniDump", "1")
         .env("DOTNET_DbgMiniDumpName", &dump)
-        .env("DOTNET_DbgMiniDumpType", "2");
+        .env("DOTNET_DbgMiniDumpType", FULL)
+        .env("DOTNET_GCHeapHardLimit", "4000000");
     let output = crash.current_dir(&folder).output().unwrap();
     assert!(dump.exists(), "{output:?}");
 
