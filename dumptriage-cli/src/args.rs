@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use clap::{CommandFactory, Parser};
 use dumptriage::Options;
 use dumptriage::config::Config;
+use dumptriage::dump::{DUMPS, unpack};
 use dumptriage::report::Severity;
 
 use crate::commands::Command;
@@ -163,7 +164,11 @@ impl ReportFlags {
         let Some(path) = &self.html else {
             return Ok(());
         };
-        std::fs::write(path, page()?)
-            .map_err(|error| Failure::Usage(format!("cannot write {}: {error}", path.display())))
+        let refuse = |why| Failure::Usage(format!("cannot write {}: {why}", path.display()));
+        // `diff --html a.dmp b.dmp c.dmp` is an easy slip.
+        if path.is_file() && unpack::open(path, &DUMPS).is_ok() {
+            return Err(refuse("it is a dump; --html takes the page's file name".to_owned()));
+        }
+        std::fs::write(path, page()?).map_err(|error| refuse(error.to_string()))
     }
 }

@@ -28,6 +28,7 @@ fn code(text: &str) -> String {
     let name = text.trim_end_matches(['.', ',', ';', ':']);
     let punctuation = &text[name.len()..];
     match backticks(name) {
+        0 if name.is_empty() => text.to_owned(),
         0 => format!("`{name}`{punctuation}"),
         longest => format!("{0} {name} {0}{punctuation}", "`".repeat(longest + 1)),
     }

@@ -3,9 +3,10 @@
 use crate::dump::DumpInfo;
 
 /// OS, CPU and major versions of .NET Core and .NET, as in `docs/support.md`.
-const VERIFIED: [(&str, &str, &[u32]); 2] = [
+const VERIFIED: [(&str, &str, &[u32]); 3] = [
     ("linux", "x64", &[2, 3, 5, 6, 7, 8, 9, 10]),
     ("windows", "x64", &[3, 8]),
+    ("windows", "x86", &[2, 3]),
 ];
 
 pub(crate) fn support_notice(dump: &DumpInfo) -> Option<String> {

@@ -5,7 +5,7 @@ use regex_lite::Regex;
 
 use super::{Draft, Outcome, Severity, fired_or_clear};
 use crate::units::{count, counted, size};
-use crate::{HeapType, Session};
+use crate::{HeapType, Session, Unavailable};
 
 pub(super) const ID: &str = "budget";
 
@@ -20,7 +20,7 @@ pub(crate) struct Budget {
 
 pub(super) fn check(budgets: &[Budget], session: &Session) -> Outcome {
     let types = session.heap()?.types();
-    let (mut exceeded, mut kept) = (Vec::new(), Vec::new());
+    let (mut exceeded, mut kept, mut unknown) = (Vec::new(), Vec::new(), Vec::new());
     for budget in budgets {
         let matching = budget.matching(&types);
         let objects = matching.iter().map(|row| row.live_count).sum();
@@ -45,15 +45,17 @@ pub(super) fn check(budgets: &[Budget], session: &Session) -> Outcome {
                     .weight(bytes),
             );
         } else if matching.is_empty() {
-            kept.push(format!(
-                "no type in this dump is named {}",
-                budget.type_name
-            ));
+            unknown.push(format!("no type in this dump is named {}", budget.type_name));
         } else {
             kept.push(measured);
         }
     }
-    fired_or_clear(exceeded, kept.join(". "))
+    // The type may be among those whose names the dump lacks.
+    if let ([], [why, ..], [gap, ..]) = (&exceeded[..], &unknown[..], &session.gaps()[..]) {
+        let why = format!("{why}, but {}", gap.why);
+        return Err(Unavailable::missing(why, &gap.remedy));
+    }
+    fired_or_clear(exceeded, [kept, unknown].concat().join(". "))
 }
 
 impl Budget {

@@ -38,7 +38,7 @@ impl Session {
             });
         }
         // Only now are all the gaps known.
-        let gaps = gaps(self);
+        let gaps = gaps(self, &runs);
         let (verdict, findings, checks) = conclude(runs, config, self, &gaps);
         let signature = match verdict.status {
             Status::Problem => findings[0].signature.clone(),
@@ -183,7 +183,7 @@ fn ending(outcome: Option<Outcome>, is_partial: bool) -> (CheckOutcome, String, 
 }
 
 /// What the analyses could not read, damage first. Without a heap, most problems cannot be seen.
-fn gaps(session: &Session) -> Vec<Gap> {
+fn gaps(session: &Session, runs: &[Run]) -> Vec<Gap> {
     let heap = session.heap_graph().err();
     let mut gaps = session.gaps();
     if let Some(unavailable) = heap
@@ -193,6 +193,15 @@ fn gaps(session: &Session) -> Vec<Gap> {
             "If this is a .NET process, take a dump that includes the heap.".to_owned()
         });
         gaps.push(Gap::omitted("the heap", unavailable.why, remedy));
+    }
+    // A rule that could not look bars "healthy", even if no analysis has owned up to a gap.
+    let unchecked = runs.iter().filter_map(|run| match &run.outcome {
+        Some(Err(unavailable)) if !unavailable.absent => Some((run.rule, unavailable)),
+        _ => None,
+    });
+    if let (None, Some((_, first))) = (gaps.first(), unchecked.clone().next()) {
+        let what = format!("the input of {}", unchecked.map(|(rule, _)| rule).join(", "));
+        gaps.push(Gap::omitted(what, &first.why, first.remedy.clone().unwrap_or_default()));
     }
     gaps.sort_by_key(|gap| !gap.damage);
     gaps
@@ -262,10 +271,9 @@ fn verdict(findings: &[Finding], measured: usize, gaps: &[Gap]) -> Verdict {
     }
     let (status, summary) = if gaps.is_empty() {
         let rules = counted(measured as u64, "rule");
-        (
-            Status::Healthy,
-            format!("No problem found by the {rules} that could be applied."),
-        )
+        let is_accepted = |finding: &Finding| finding.accepted.is_some();
+        let new = if findings.iter().any(is_accepted) { "new " } else { "" };
+        (Status::Healthy, format!("No {new}problem found by the {rules} that could be applied."))
     } else {
         let unread = gaps.iter().map(|gap| &gap.what).unique().take(3).join("; ");
         let summary =

@@ -64,6 +64,14 @@ fn a_dump_without_a_heap_says_so_as_its_answer() {
 }
 
 #[test]
+fn a_page_is_never_written_over_a_dump() {
+    let copy = tempfile::NamedTempFile::new().unwrap();
+    let size = fs::copy(socket_pool().compressed, &copy).unwrap();
+    dumptriage!(socket_pool().path(), "--html", copy.path()).exits(2);
+    assert_eq!(fs::metadata(&copy).unwrap().len(), size);
+}
+
+#[test]
 fn a_closed_pipe_is_quiet_and_keeps_the_exit_code() {
     let dump = socket_pool().path();
     for (words, code) in [
