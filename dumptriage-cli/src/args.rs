@@ -167,7 +167,9 @@ impl ReportFlags {
         let refuse = |why| Failure::Usage(format!("cannot write {}: {why}", path.display()));
         // `diff --html a.dmp b.dmp c.dmp` is an easy slip.
         if path.is_file() && unpack::open(path, &DUMPS).is_ok() {
-            return Err(refuse("it is a dump; --html takes the page's file name".to_owned()));
+            return Err(refuse(
+                "it is a dump; --html takes the page's file name".to_owned(),
+            ));
         }
         std::fs::write(path, page()?).map_err(|error| refuse(error.to_string()))
     }

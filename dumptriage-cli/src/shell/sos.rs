@@ -1,7 +1,5 @@
 //! Turns a line as it is typed in WinDbg or dotnet-dump into our command and options.
 
-use std::path::Path;
-
 /// SOS and WinDbg commands that go by another name here.
 pub const ALIASES: &[(&str, &str)] = &[
     ("?", "help"),
@@ -33,9 +31,7 @@ const IMPLIED: &[(&str, &[&str])] = &[
     ("address", &["summary"]),
     ("clrstack", &["all"]),
     ("dumpobj", &["details"]),
-    ("eeheap", &["gc", "loader"]),
     ("finalizequeue", &["stat", "detail"]),
-    ("gchandles", &["stat"]),
     ("gcroot", &["all"]),
     ("pe", &["nested", "lines"]),
     ("syncblk", &["all"]),
@@ -62,23 +58,14 @@ pub fn translate(line: &str, grammar: &clap::Command) -> Result<Vec<String>, Str
         return Ok(Vec::new());
     };
     let name = command_name(&typed);
-    let mut arguments: Vec<_> = match grammar.find_subcommand(&name) {
+    let arguments: Vec<_> = match grammar.find_subcommand(&name) {
         Some(command) => words
             .filter_map(|word| option(word, command, grammar))
             .collect(),
+        // What follows `help` is a command too.
         None => words.map(|word| command_name(&word)).collect(),
     };
-    // `!savemodule ADDRESS FILE`: modules are saved under their own names, in that file's folder.
-    if let ("savemodule", [module, file]) = (name.as_str(), &arguments[..])
-        && !module.starts_with('-')
-        && !file.starts_with('-')
-    {
-        let folder = Path::new(file).parent().filter(|folder| *folder != "");
-        let folder = folder.unwrap_or(Path::new(".")).display().to_string();
-        arguments = vec![module.clone(), "--out".to_owned(), folder];
-    }
-    arguments.insert(0, name);
-    Ok(arguments)
+    Ok([vec![name], arguments].concat())
 }
 
 /// `!sos.DumpObj` and `do` are both `dumpobj`.

@@ -45,7 +45,10 @@ pub(super) fn check(budgets: &[Budget], session: &Session) -> Outcome {
                     .weight(bytes),
             );
         } else if matching.is_empty() {
-            unknown.push(format!("no type in this dump is named {}", budget.type_name));
+            unknown.push(format!(
+                "no type in this dump is named {}",
+                budget.type_name
+            ));
         } else {
             kept.push(measured);
         }

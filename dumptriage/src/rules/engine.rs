@@ -200,8 +200,15 @@ fn gaps(session: &Session, runs: &[Run]) -> Vec<Gap> {
         _ => None,
     });
     if let (None, Some((_, first))) = (gaps.first(), unchecked.clone().next()) {
-        let what = format!("the input of {}", unchecked.map(|(rule, _)| rule).join(", "));
-        gaps.push(Gap::omitted(what, &first.why, first.remedy.clone().unwrap_or_default()));
+        let what = format!(
+            "the input of {}",
+            unchecked.map(|(rule, _)| rule).join(", ")
+        );
+        gaps.push(Gap::omitted(
+            what,
+            &first.why,
+            first.remedy.clone().unwrap_or_default(),
+        ));
     }
     gaps.sort_by_key(|gap| !gap.damage);
     gaps
@@ -272,8 +279,15 @@ fn verdict(findings: &[Finding], measured: usize, gaps: &[Gap]) -> Verdict {
     let (status, summary) = if gaps.is_empty() {
         let rules = counted(measured as u64, "rule");
         let is_accepted = |finding: &Finding| finding.accepted.is_some();
-        let new = if findings.iter().any(is_accepted) { "new " } else { "" };
-        (Status::Healthy, format!("No {new}problem found by the {rules} that could be applied."))
+        let new = if findings.iter().any(is_accepted) {
+            "new "
+        } else {
+            ""
+        };
+        (
+            Status::Healthy,
+            format!("No {new}problem found by the {rules} that could be applied."),
+        )
     } else {
         let unread = gaps.iter().map(|gap| &gap.what).unique().take(3).join("; ");
         let summary =

@@ -124,7 +124,9 @@ fn the_manuals_example_is_valid_also_as_windows_saves_it() {
 
 #[test]
 fn a_budget_is_not_checked_where_the_dump_lacks_its_names() {
-    let Some(dump) = test_support::dump("linux-x64-net5-wks-heap-zoo") else { return };
+    let Some(dump) = test_support::dump("linux-x64-net5-wks-heap-zoo") else {
+        return;
+    };
     let file = tempfile::NamedTempFile::new().unwrap();
     fs::write(&file, "[[budget]]\ntype = 'Lab.Zoo'\nmax_count = 0").unwrap();
     let report = dumptriage!(dump.path(), "--json", "--config", file.path()).json();

@@ -73,7 +73,7 @@ fn each_step_of_the_model_case_runs_in_its_sos_spelling() {
         .find(|module| module["name"] == "Lab.dll")
         .unwrap();
     let folder = tempfile::tempdir().unwrap();
-    let file = folder.path().join("Lab.dll");
+    let file = folder.path().join("saved copy.dll");
     shell(&[&format!(
         "!savemodule {} \"{}\"",
         text(&lab["base"]),
