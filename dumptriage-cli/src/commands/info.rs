@@ -27,6 +27,7 @@ struct Info<'a> {
     dump: &'a DumpInfo,
     answers: Vec<Answer>,
     modules: &'a [ModuleRow],
+    dynamic_modules: Vec<String>,
 }
 
 pub fn run(args: &Args, session: &Session, out: &mut Output) -> Result<(), Failure> {
@@ -38,12 +39,20 @@ pub fn run(args: &Args, session: &Session, out: &mut Output) -> Result<(), Failu
         dump: session.get::<DumpInfo>()?,
         answers: Answer::all(session),
         modules: &modules[..shown],
+        dynamic_modules: ModuleRow::dynamic(session),
     };
     Ok(out.emit(&info, |out, info| {
         overview(info.dump, &modules, out)?;
         answers(&info.answers, out)?;
         module_table(info.modules, args.modules, out)?;
-        out.more(shown, modules.len())
+        out.more(shown, modules.len())?;
+        match info.dynamic_modules.len() as u64 {
+            0 => Ok(()),
+            emitted => out.line(format_args!(
+                "Emitted at run time: {}",
+                counted(emitted, "more module")
+            )),
+        }
     })?)
 }
 
@@ -147,11 +156,10 @@ fn module_table(modules: &[ModuleRow], with_paths: bool, out: &mut Output) -> io
         return Ok(());
     }
     let cells = |module: &ModuleRow| {
-        let kind = match (module.managed, module.dynamic, module.has_metadata) {
-            (false, ..) => "native",
-            (_, true, _) => "dynamic",
-            (.., Some(false)) => "managed, no metadata",
-            _ => "managed",
+        let kind = match (module.managed, module.has_metadata) {
+            (false, _) => "native",
+            (true, Some(false)) => "managed, no metadata",
+            (true, _) => "managed",
         };
         [
             module.base.map(|base| base.to_string()).unwrap_or_default(),

@@ -19,8 +19,7 @@ pub struct ModuleRow {
     /// The file's version, or else the assembly's.
     pub version: Option<String>,
     pub managed: bool,
-    /// Emitted at run time.
-    pub dynamic: bool,
+
     /// For a module that the runtime lists: whether the dump or `--binaries` holds all its metadata.
     pub has_metadata: Option<bool>,
 }
@@ -33,7 +32,7 @@ impl ModuleRow {
         };
         let (mut rows, mut listed_bases) = (Vec::new(), HashSet::<u64>::new());
         if let Ok(runtime) = session.runtime() {
-            for module in runtime.modules() {
+            for module in runtime.modules().iter().filter(|module| !module.is_dynamic) {
                 let image_at =
                     |&base: &u64| process.module_at(base).filter(|image| image.base == base);
                 let image = module.bases.iter().find_map(image_at);
@@ -53,7 +52,7 @@ impl ModuleRow {
                         .or_else(of_assembly)
                         .map(dotted),
                     managed: true,
-                    dynamic: module.is_dynamic,
+
                     has_metadata: Some(metadata.is_some_and(|metadata| metadata.is_complete())),
                 });
             }
@@ -83,6 +82,15 @@ impl ModuleRow {
         rows
     }
 
+    /// The names of the assemblies that were emitted at run time, and so have no file.
+    pub fn dynamic(session: &Session) -> Vec<String> {
+        let Ok(runtime) = session.runtime() else {
+            return Vec::new();
+        };
+        let emitted = runtime.modules().iter().filter(|module| module.is_dynamic);
+        emitted.map(|module| module.name(runtime)).collect()
+    }
+
     fn of_image(image: &Image, managed: bool) -> Self {
         Self {
             name: image.file_name().to_owned(),
@@ -91,7 +99,7 @@ impl ModuleRow {
             size: Some(image.size),
             version: image.file_version.map(dotted),
             managed,
-            dynamic: false,
+
             has_metadata: None,
         }
     }
