@@ -61,11 +61,12 @@ impl Census {
             .map(|(name, _)| !name.starts_with(['(', '{']) && name != "Object")
             .collect_vec();
         let mut objects = Vec::new();
-        for node in graph.nodes().filter(|&node| graph.size(node) > 0) {
+        let nodes = graph.nodes().zip(snapshot.ids(session.dump().snapshot()?));
+        for (node, (id, is_native)) in nodes.filter(|&(node, _)| graph.size(node) > 0) {
             let type_id = graph.type_of(node);
-            lasting[type_id as usize] &= !snapshot.is_native(node);
+            lasting[type_id as usize] &= !is_native;
             objects.push(Object {
-                id: snapshot.ids()[node as usize],
+                id,
                 type_id,
                 bytes: graph.size(node),
             });

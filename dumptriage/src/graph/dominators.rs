@@ -5,35 +5,42 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::lengauer_tarjan::{Tree, dominator_tree};
-use super::{Graph, NONE, Node, Sizes};
+use super::lengauer_tarjan::immediate_dominators;
+use super::{DepthFirst, Graph, NONE, Node, NodeSet, Sizes};
 use crate::Session;
 use crate::fact::{Fact, Unavailable};
 use crate::progress::Task;
 
 /// A scanned root counts only if nothing else keeps its object alive: most are stale.
 pub struct Dominators {
-    tree: Tree,
-    /// By vertex.
-    retained: Vec<u64>,
+    tree: Arc<DepthFirst>,
+    /// By vertex, as is `retained`.
+    dominators: Vec<u32>,
+    retained: Sizes,
     sizes: Arc<Sizes>,
 }
 
 impl Dominators {
     pub fn of(graph: &Graph) -> Self {
+        Self::over(graph, Arc::new(DepthFirst::of(graph)))
+    }
+
+    fn over(graph: &Graph, tree: Arc<DepthFirst>) -> Self {
         let _task = Task::start("Finding dominators", 0);
-        let tree = dominator_tree(graph);
-        let mut retained = vec![0; tree.nodes.len()];
+        let dominators = immediate_dominators(graph, &tree);
+        let mut retained = Sizes::new(vec![0; tree.nodes.len()], []);
         for (node, &vertex) in graph.nodes().zip(&tree.vertices) {
             if vertex != NONE {
-                retained[vertex as usize] += graph.size(node);
+                retained.set(vertex, retained.get(vertex) + graph.size(node));
             }
         }
-        for vertex in (1..retained.len()).rev() {
-            retained[tree.dominators[vertex] as usize] += retained[vertex];
+        for vertex in (1..retained.len() as u32).rev() {
+            let above = dominators[vertex as usize];
+            retained.set(above, retained.get(above) + retained.get(vertex));
         }
         Self {
             tree,
+            dominators,
             retained,
             sizes: Arc::clone(&graph.sizes),
         }
@@ -45,7 +52,7 @@ impl Dominators {
     }
 
     pub fn live_bytes(&self) -> u64 {
-        self.retained[0]
+        self.retained.get(0)
     }
 
     /// The nearest object on every path to `node`. None if there is none, or if `node` is dead.
@@ -54,7 +61,7 @@ impl Dominators {
         let vertex = match self.tree.vertices[node as usize] {
             NONE => return None,
             referrer if self.tree.peeled.contains(node) => referrer,
-            own => self.tree.dominators[own as usize],
+            own => self.dominators[own as usize],
         };
         (vertex != 0).then(|| self.tree.nodes[vertex as usize])
     }
@@ -65,7 +72,7 @@ impl Dominators {
         match self.tree.vertices[node as usize] {
             NONE => 0,
             _ if self.tree.peeled.contains(node) => self.sizes.get(node),
-            vertex => self.retained[vertex as usize],
+            vertex => self.retained.get(vertex),
         }
     }
 
@@ -88,7 +95,7 @@ impl Dominators {
             .nodes
             .iter()
             .copied()
-            .zip(self.retained.iter().copied())
+            .zip((0..).map(|vertex| self.retained.get(vertex)))
             .skip(1);
         inner.chain(self.live_leaves().map(|node| (node, self.sizes.get(node))))
     }
@@ -105,12 +112,12 @@ impl Dominators {
 
     /// By type id. An instance that another of its type dominates is not counted again.
     pub fn retained_by_type(&self, graph: &Graph) -> Vec<u64> {
-        let Tree {
-            nodes,
+        let (
+            DepthFirst {
+                nodes, vertices, ..
+            },
             dominators,
-            vertices,
-            ..
-        } = &self.tree;
+        ) = (&*self.tree, &self.dominators);
         // Lay the tree out so that each subtree is one range of positions.
         let mut ends = vec![1u32; nodes.len()];
         for vertex in (1..nodes.len()).rev() {
@@ -135,7 +142,7 @@ impl Dominators {
             can_nest[graph.type_of(node) as usize] = true;
         }
         let mut totals = vec![0; graph.type_count()];
-        let mut has_doubtful_leaf = super::NodeSet::new(nodes.len());
+        let mut has_doubtful_leaf = NodeSet::new(nodes.len());
         for leaf in self.live_leaves() {
             let (type_id, referrer) = (graph.type_of(leaf) as usize, vertices[leaf as usize]);
             totals[type_id] += graph.size(leaf);
@@ -150,7 +157,7 @@ impl Dominators {
             let type_id = graph.type_of(node) as usize;
             if position >= covered_until[type_id] && graph.size(node) > 0 {
                 covered_until[type_id] = ends[vertex as usize];
-                totals[type_id] += self.retained[vertex as usize];
+                totals[type_id] += self.retained.get(vertex);
             }
             if has_doubtful_leaf.contains(vertex) {
                 for &leaf in graph
@@ -171,7 +178,10 @@ impl Dominators {
 
 impl Fact for Dominators {
     fn compute(session: &Session) -> Result<Self, Unavailable> {
-        Ok(Self::of(session.heap_graph()?.graph))
+        Ok(Self::over(
+            session.heap_graph()?.graph,
+            Arc::clone(session.get()?),
+        ))
     }
 }
 
@@ -179,12 +189,17 @@ impl Fact for Dominators {
 mod tests {
     use super::*;
     use crate::graph::testing::Sketch;
-    use crate::graph::{Liveness, NodeSet, RootKind};
+    use crate::graph::{Liveness, RootKind};
 
     /// The nodes that become unreachable without `removed`, itself included.
     fn lost_without(graph: &Graph, live: &Liveness, removed: Node) -> Vec<Node> {
         let mut seen = NodeSet::of(graph.len(), [removed]);
-        graph.flood(live.roots.iter().copied(), &mut seen);
+        let mut precise = NodeSet::new(graph.len());
+        graph.flood(graph.precise_roots(), &mut precise);
+        graph.flood(
+            [graph.precise_roots(), graph.scanned_roots(&precise)].concat(),
+            &mut seen,
+        );
         live.live
             .iter()
             .filter(|&node| node == removed || !seen.contains(node))
@@ -200,12 +215,7 @@ mod tests {
                 .nodes()
                 .map(|node| lost_without(&graph, &live, node))
                 .collect_vec();
-            let mut from_any_root = NodeSet::new(graph.len());
-            graph.flood(
-                graph.roots().iter().map(|root| root.node),
-                &mut from_any_root,
-            );
-            assert!(live.live.iter().eq(from_any_root.iter()), "seed {seed}");
+
             let mut by_type = vec![0; graph.type_count()];
             for node in graph.nodes() {
                 let above = graph
@@ -220,7 +230,7 @@ mod tests {
                 assert_eq!(dominators.is_live(node), live.is_live(node), "seed {seed}");
                 assert_eq!(dominators.dominator(node), nearest, "seed {seed}");
                 assert_eq!(dominators.retained(node), retained.bytes, "seed {seed}");
-                assert_eq!(live.retained_by(&graph, &[node]), retained, "seed {seed}");
+
                 if above
                     .iter()
                     .all(|&other| graph.type_of(other) != graph.type_of(node))

@@ -1,165 +1,164 @@
 //! Immediate dominators: Lengauer and Tarjan's semidominators, then nearest common ancestors.
 //!
-//! Vertices are numbered in depth-first order from 0, the root of all roots. Both stages take
-//! O(m log n) on any graph, and nothing recurses.
+//! Both stages take O(m log n) on any graph, and nothing recurses.
+
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
 
 use rayon::prelude::*;
 
-use super::{Edges, Graph, NONE, Node, NodeSet, now_and_then};
+use super::{DepthFirst, Edges, Graph, NONE, Node, now_and_then};
 
-/// The dominator tree of a graph's live nodes.
-pub struct Tree {
-    /// The node of each vertex.
-    pub nodes: Vec<Node>,
-    /// The immediate dominator of each vertex, which always has a lower number.
-    pub dominators: Vec<u32>,
-    /// Leaves with one referrer. They are most of a heap, and get no vertex of their own.
-    pub peeled: NodeSet,
-    /// The vertex of each node, or that of its referrer if it is peeled; `NONE` if it is dead.
-    pub vertices: Vec<u32>,
+/// Edges are gathered by blocks of this many target vertices, so that sorting stays in the cache.
+/// Unit tests use small blocks, so that their small graphs span several.
+const BLOCK: usize = if cfg!(test) { 16 } else { 1 << 16 };
+
+/// The immediate dominator of each vertex, which always has a lower number.
+pub fn immediate_dominators(graph: &Graph, search: &DepthFirst) -> Vec<u32> {
+    let semis = semidominators(graph, search);
+    common_ancestors(search.parents.clone(), &semis)
 }
 
-pub fn dominator_tree(graph: &Graph) -> Tree {
-    let peeled = private_leaves(graph);
-    let Search {
-        nodes,
-        parents,
-        vertices,
-        mut other_edges,
-    } = Search::of(graph, &peeled);
-    other_edges
-        .par_iter_mut()
-        .for_each(|(to, _)| *to = vertices[*to as usize]);
-
-    // An edge from an ancestor bounds the semidominator at once; only the rest are kept.
-    let mut semis = parents.clone();
-    other_edges.retain(|&(to, from)| {
-        if from < to {
-            semis[to as usize] = semis[to as usize].min(from);
-        }
-        from > to
-    });
-    let predecessors = Edges::from_pairs(nodes.len(), || other_edges.iter().copied());
-    drop(other_edges);
-
-    lower_semidominators(&parents, &predecessors, &mut semis);
-    drop(predecessors);
-    Tree {
-        nodes,
-        dominators: common_ancestors(parents, &semis),
-        peeled,
-        vertices,
-    }
-}
-
-fn private_leaves(graph: &Graph) -> NodeSet {
-    let (mut once, mut twice) = (NodeSet::new(graph.len()), NodeSet::new(graph.len()));
-    let roots = graph.roots.iter().map(|root| &root.node);
-    roots.chain(&graph.edges.targets).for_each(|&node| {
-        if !once.insert(node) {
-            twice.insert(node);
-        }
-    });
-    let is_private_leaf = |&node: &Node| graph.targets(node).is_empty() && !twice.contains(node);
-    NodeSet::of(graph.len(), graph.nodes().filter(is_private_leaf))
-}
-
-struct Search {
-    nodes: Vec<Node>,
-    parents: Vec<u32>,
-    vertices: Vec<u32>,
-    /// The edges outside the search tree, as (target node, source vertex).
-    other_edges: Vec<(u32, u32)>,
-}
-
-impl Search {
-    fn of(graph: &Graph, peeled: &NodeSet) -> Self {
-        let mut search = Self {
-            nodes: vec![NONE],
-            parents: vec![0],
-            vertices: vec![NONE; graph.len()],
-            other_edges: Vec::new(),
-        };
-        let mut seen = NodeSet::new(graph.len());
-        search.descend(graph, &graph.precise_roots(), peeled, &mut seen);
-        search.descend(graph, &graph.scanned_roots(&seen), peeled, &mut seen);
-        search
-    }
-
-    fn descend(&mut self, graph: &Graph, roots: &[Node], peeled: &NodeSet, seen: &mut NodeSet) {
-        let mut stack = vec![(0, roots)];
-        while let Some((mut vertex, mut targets)) = stack.pop() {
-            while let &[target, ref rest @ ..] = targets {
-                targets = rest;
-                if !seen.insert(target) {
-                    self.other_edges.push((target, vertex));
-                } else if peeled.contains(target) {
-                    self.vertices[target as usize] = vertex;
-                } else {
-                    now_and_then(self.nodes.len());
-                    if !rest.is_empty() {
-                        stack.push((vertex, rest));
-                    }
-                    self.parents.push(vertex);
-                    vertex = self.nodes.len() as u32;
-                    self.nodes.push(target);
-                    self.vertices[target as usize] = vertex;
-                    targets = graph.targets(target);
-                }
-            }
-        }
-    }
-}
-
-/// A vertex in the forest of those already handled.
-#[derive(Clone, Copy)]
+/// A vertex in the forest of those already handled. It is atomic only while edges are gathered.
 struct Link {
     ancestor: u32,
     /// The lowest semidominator from this vertex up to just below `ancestor`.
-    lowest: u32,
+    lowest: AtomicU32,
 }
 
-/// Lowers `semis` by the edges from higher vertices, which `predecessors` lists.
-fn lower_semidominators(parents: &[u32], predecessors: &Edges, semis: &mut [u32]) {
-    const BATCH: u32 = 64;
-    let mut links: Vec<Link> = parents
-        .iter()
-        .map(|&ancestor| Link {
-            ancestor,
-            lowest: NONE,
-        })
-        .collect();
-    let mut path = Vec::new();
-    for vertex in (1..parents.len() as u32).rev() {
-        now_and_then(vertex as usize);
-        if vertex % BATCH == BATCH - 1 {
-            // Predecessors lie all over memory. Loaded together, their cache misses overlap.
-            let (first, end) = (vertex + 1 - BATCH, vertex + 1);
-            let offsets = &predecessors.offsets;
-            let coming = &predecessors.targets
-                [offsets[first as usize] as usize..offsets[end as usize] as usize];
-            let ancestors = coming
-                .iter()
-                .map(|&from| links[links[from as usize].ancestor as usize].ancestor);
-            std::hint::black_box(ancestors.fold(0, |all, one| all ^ one));
-        }
-        let mut semi = semis[vertex as usize];
-        for &from in predecessors.of(vertex) {
-            let mut at = from;
-            while links[at as usize].ancestor > vertex {
-                path.push(at);
-                at = links[at as usize].ancestor;
+/// Edges into one block from higher vertices.
+#[derive(Clone, Default)]
+struct Backward {
+    /// Counted from the start of the block.
+    to: Vec<u16>,
+    from: Vec<u32>,
+}
+
+/// An edge from an ancestor bounds the semidominator at once. Returns the others, by block.
+fn gather(
+    graph: &Graph,
+    search: &DepthFirst,
+    links: &[Link],
+    nodes: impl Iterator<Item = Node>,
+) -> Vec<Backward> {
+    let mut blocks = vec![Backward::default(); links.len().div_ceil(BLOCK)];
+    let mut batch = Vec::new();
+    let mut flush = |batch: &mut Vec<(u32, u32)>| {
+        // The targets lie all over memory. Looked up together, their cache misses overlap.
+        batch
+            .iter_mut()
+            .for_each(|(_, to)| *to = search.vertices[*to as usize]);
+        for (from, to) in batch.drain(..) {
+            let lowest = &links[to as usize].lowest;
+            if from > to {
+                let block = &mut blocks[to as usize / BLOCK];
+                block.to.push((to as usize % BLOCK) as u16);
+                block.from.push(from);
+            } else if from < lowest.load(Relaxed) {
+                lowest.fetch_min(from, Relaxed);
             }
-            let mut top = links[at as usize];
-            while let Some(below) = path.pop() {
-                top.lowest = top.lowest.min(links[below as usize].lowest);
-                links[below as usize] = top;
-            }
-            semi = semi.min(top.lowest);
         }
-        semis[vertex as usize] = semi;
-        links[vertex as usize].lowest = semi;
+    };
+    for node in nodes {
+        now_and_then(node as usize);
+        let from = search.vertices[node as usize];
+        for &to in graph
+            .targets(node)
+            .iter()
+            .filter(|&&to| from != NONE && !search.peeled.contains(to))
+        {
+            batch.push((from, to));
+            if batch.len() == 1024 {
+                flush(&mut batch);
+            }
+        }
     }
+    flush(&mut batch);
+    blocks
+}
+
+fn semidominators(graph: &Graph, search: &DepthFirst) -> Vec<u32> {
+    let link = |&ancestor: &u32| Link {
+        ancestor,
+        lowest: ancestor.into(),
+    };
+    let mut links: Vec<Link> = search.parents.par_iter().map(link).collect();
+    for &root in search
+        .roots
+        .iter()
+        .filter(|&&root| !search.peeled.contains(root))
+    {
+        *links[search.vertices[root as usize] as usize]
+            .lowest
+            .get_mut() = 0;
+    }
+    let parts = 4 * rayon::current_num_threads();
+    let bound = |part: usize| (graph.len() as u64 * part as u64 / parts as u64) as Node;
+    let gather_part = |part| gather(graph, search, &links, bound(part)..bound(part + 1));
+    let mut gathered: Vec<_> = (0..parts).into_par_iter().map(gather_part).collect();
+
+    let mut semis = vec![0; links.len()];
+    let mut path = Vec::new();
+    for (block, semis) in semis.chunks_mut(BLOCK).enumerate().rev() {
+        crate::progress::checkpoint();
+        let edges: Vec<Backward> = gathered.iter_mut().filter_map(Vec::pop).collect();
+        let pairs = || {
+            edges.iter().flat_map(|part| {
+                part.to
+                    .iter()
+                    .map(|&to| to.into())
+                    .zip(part.from.iter().copied())
+            })
+        };
+        let predecessors = Edges::from_pairs(semis.len(), pairs);
+        for (at, semi) in semis.iter_mut().enumerate().rev() {
+            if at % 64 == 63 {
+                warm_up(&links, &predecessors, at - 63..at + 1);
+            }
+            let vertex = block * BLOCK + at;
+            let through = predecessors
+                .of(at as u32)
+                .iter()
+                .map(|&from| lowest_above(&mut links, from, vertex as u32, &mut path));
+            *semi = through
+                .min()
+                .unwrap_or(NONE)
+                .min(*links[vertex].lowest.get_mut());
+            *links[vertex].lowest.get_mut() = *semi;
+        }
+    }
+    semis
+}
+
+/// Loads the links that the next few vertices need, so that their cache misses overlap.
+fn warm_up(links: &[Link], predecessors: &Edges, coming: std::ops::Range<usize>) {
+    let Edges { offsets, targets } = predecessors;
+    let needed = &targets[offsets[coming.start] as usize..offsets[coming.end] as usize];
+    let ancestors = needed
+        .iter()
+        .map(|&from| links[links[from as usize].ancestor as usize].ancestor);
+    std::hint::black_box(ancestors.fold(0, |all, one| all ^ one));
+}
+
+/// The lowest semidominator of `from` and of its ancestors above `vertex`. It shortens their links.
+#[inline]
+fn lowest_above(links: &mut [Link], from: u32, vertex: u32, path: &mut Vec<u32>) -> u32 {
+    let mut at = from;
+    while links[at as usize].ancestor > vertex {
+        path.push(at);
+        at = links[at as usize].ancestor;
+    }
+    let top = &mut links[at as usize];
+    let (ancestor, mut lowest) = (top.ancestor, *top.lowest.get_mut());
+    while let Some(below) = path.pop() {
+        let below = &mut links[below as usize];
+        lowest = lowest.min(*below.lowest.get_mut());
+        *below = Link {
+            ancestor,
+            lowest: lowest.into(),
+        };
+    }
+    lowest
 }
 
 /// Turns each parent into the nearest of its dominators that is not below the semidominator.

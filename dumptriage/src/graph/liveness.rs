@@ -9,35 +9,20 @@ use crate::progress::Task;
 pub struct Liveness {
     pub live: NodeSet,
     pub total: Total,
-    /// The roots that count: a scanned one does only if nothing else keeps its object alive.
-    pub(super) roots: Vec<Node>,
 }
 
 impl Liveness {
     pub fn of(graph: &Graph) -> Self {
         let _task = Task::start("Marking live objects", 0);
         let mut live = NodeSet::new(graph.len());
-        let mut roots = graph.precise_roots();
-        graph.flood(roots.iter().copied(), &mut live);
-        let scanned = graph.scanned_roots(&live);
-        graph.flood(scanned.iter().copied(), &mut live);
-        roots.extend(scanned);
+        graph.flood(graph.roots.iter().map(|root| root.node), &mut live);
         let total = graph.total(live.iter());
-        Self { live, total, roots }
+        Self { live, total }
     }
 
     #[inline]
     pub fn is_live(&self, node: Node) -> bool {
         self.live.contains(node)
-    }
-
-    /// What would be freed if all of `nodes` were. It costs one walk of the graph.
-    pub fn retained_by(&self, graph: &Graph, nodes: &[Node]) -> Total {
-        let mut seen = NodeSet::of(graph.len(), nodes.iter().copied());
-        let removed = graph.total(seen.iter().filter(|&node| self.is_live(node)));
-        graph.flood(self.roots.iter().copied(), &mut seen);
-        let lost = graph.total(self.live.iter().filter(|&node| !seen.contains(node)));
-        removed + lost
     }
 }
 
@@ -71,12 +56,11 @@ impl Graph {
         }
     }
 
-    /// All that `starts` reach, themselves included, without passing through any of `avoiding`.
-    pub fn reached_from(&self, starts: &[Node], avoiding: &[Node]) -> Total {
-        let avoided = NodeSet::of(self.len(), avoiding.iter().copied());
-        let mut seen = avoided.clone();
-        self.flood(starts.iter().copied(), &mut seen);
-        self.total(seen.iter().filter(|&node| !avoided.contains(node)))
+    /// All that `start` reaches, itself included.
+    pub fn reached_from(&self, start: Node) -> Total {
+        let mut seen = NodeSet::new(self.len());
+        self.flood([start], &mut seen);
+        self.total(seen.iter())
     }
 
     pub fn total(&self, nodes: impl IntoIterator<Item = Node>) -> Total {

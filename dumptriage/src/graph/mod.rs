@@ -1,5 +1,6 @@
 //! A heap as dense node ids and flat edges. It knows no runtime.
 
+mod depth_first;
 mod dominators;
 mod lengauer_tarjan;
 mod liveness;
@@ -17,6 +18,7 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub(crate) use depth_first::DepthFirst;
 pub use dominators::Dominators;
 pub use liveness::Liveness;
 pub use node_set::NodeSet;

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Graph, HeapGraph, NONE, Node, NodeSet, Root, now_and_then};
+use super::{Graph, HeapGraph, NONE, Node, NodeSet, Root, Sizes, now_and_then};
 use crate::Session;
 use crate::fact::{Fact, Unavailable};
 use crate::progress::Task;
@@ -106,15 +106,15 @@ impl Walk {
     }
 
     /// For each position, the sum of `weigh` over it and all that is reached through it.
-    pub fn weights(&self, weigh: impl Fn(Node) -> u64) -> Vec<u64> {
-        let mut weights = vec![0; self.nodes.len()];
+    pub fn weights(&self, weigh: impl Fn(Node) -> u64) -> Sizes {
+        let mut weights = Sizes::new(vec![0; self.nodes.len()], []);
         for (position, &node) in self.nodes.iter().enumerate().rev() {
             if node != NONE {
-                let children = self.children(position as u32);
-                let below: u64 = weights[children.start as usize..children.end as usize]
-                    .iter()
+                let below: u64 = self
+                    .children(position as u32)
+                    .map(|child| weights.get(child))
                     .sum();
-                weights[position] = weigh(node) + below;
+                weights.set(position as u32, weigh(node) + below);
             }
         }
         weights

@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 
 use super::path::{Path, RootView, Step};
 use super::runs::{LOOKAHEAD, linked_types, stable_label};
-use crate::graph::{Barrier, HeapGraph, Naming, Node, RootKind, TypeId, Walk};
+use crate::graph::{Barrier, HeapGraph, Naming, Node, RootKind, Sizes, TypeId, Walk};
 use crate::progress::checkpoint;
 
 /// Groups this far from a root are not divided further.
@@ -89,11 +89,7 @@ impl Merged {
     ) -> Self {
         let walk = Walk::new(heap, barrier);
         let weights = walk.weights(weigh);
-        let weight: u64 = walk
-            .starts
-            .iter()
-            .map(|&(_, at)| weights[at as usize])
-            .sum();
+        let weight: u64 = walk.starts.iter().map(|&(_, at)| weights.get(at)).sum();
         let merger = Merger {
             heap,
             walk,
@@ -137,7 +133,7 @@ impl Merged {
 struct Merger<'a> {
     heap: &'a HeapGraph<'a>,
     walk: Walk,
-    weights: Vec<u64>,
+    weights: Sizes,
     min_weight: u64,
 }
 
@@ -151,7 +147,7 @@ impl Merger<'_> {
     }
 
     fn weight(&self, at: u32) -> u64 {
-        self.weights[at as usize]
+        self.weights.get(at)
     }
 
     fn weight_of(&self, members: &[u32]) -> u64 {

@@ -1,6 +1,7 @@
 //! What each type and object keeps alive.
 
 use std::cmp::Reverse;
+use std::sync::Arc;
 
 use itertools::Itertools;
 use serde::Serialize;
@@ -10,7 +11,7 @@ use super::dominator_tree::{TreeRow, rows};
 use super::path::{Holder, Path};
 use crate::Session;
 use crate::fact::Unavailable;
-use crate::graph::{Dominators, HeapGraph, HeapKind, Node, Total, TypeId};
+use crate::graph::{DepthFirst, Dominators, HeapGraph, HeapKind, Node, Total, TypeId};
 use crate::heap::ManagedGraph;
 use crate::units::Address;
 
@@ -152,15 +153,41 @@ fn type_rows(heap: &HeapGraph, dominators: &Dominators) -> (Vec<TypeRow>, Total)
     (rows, dead)
 }
 
+/// Two walks that use one core each run side by side. The later stages of dominators wait, so that
+/// their peak of memory does not add to this one.
+fn accumulation_before_dominators(
+    session: &Session,
+    kind: HeapKind,
+) -> Result<&Accumulation, Unavailable> {
+    // A snapshot is to be read in less memory than its size, which leaves no room for both.
+    if rayon::current_num_threads() == 1 || kind == HeapKind::V8 {
+        return session.get();
+    }
+    std::thread::scope(|scope| {
+        let search = scope.spawn(|| _ = session.get::<Arc<DepthFirst>>());
+        let accumulation = session.get();
+        search
+            .join()
+            .unwrap_or_else(|payload| std::panic::resume_unwind(payload));
+        accumulation
+    })
+}
+
 impl Retained {
     /// Lists the `largest` objects that retain most.
     pub fn of(session: &Session, largest: usize) -> Result<Self, Unavailable> {
         let heap = session.heap_graph()?;
-        // In this order, the two peaks of memory do not add up.
-        let accumulation: &Accumulation = session.get()?;
+        let accumulation = accumulation_before_dominators(session, heap.source.kind())?;
         let dominators: &Dominators = session.get()?;
-        let (types, dead) = type_rows(&heap, dominators);
-        let largest = dominators.largest(largest, |node| heap.graph.size(node) > 0);
+        let ((types, dead), (largest, tree)) = rayon::join(
+            || type_rows(&heap, dominators),
+            || {
+                (
+                    dominators.largest(largest, |node| heap.graph.size(node) > 0),
+                    rows(&heap, dominators, None),
+                )
+            },
+        );
         let piles = accumulation
             .piles
             .iter()
@@ -187,7 +214,7 @@ impl Retained {
                 .into_iter()
                 .map(|node| ObjectRow::of(&heap, dominators, node))
                 .collect(),
-            tree: rows(&heap, dominators, None),
+            tree,
         })
     }
 }
@@ -204,7 +231,7 @@ impl RetainedByObject {
             heap: heap.source.kind(),
             object: ObjectRow::of(&heap, dominators, node),
             live: dominators.is_live(node),
-            reached: heap.graph.reached_from(&[node], &[]),
+            reached: heap.graph.reached_from(node),
             dominators: chain
                 .take(above)
                 .map(|node| ObjectRow::of(&heap, dominators, node))

@@ -1,9 +1,10 @@
 //! V8 heap snapshots, from Node and Chrome. Classes and sizes are those that DevTools shows.
 //!
-//! The text is read once, front to back. Edge labels and strings stay in the file, and are parsed
+//! The text is read once, front to back. Ids, labels and strings stay in the file, and are parsed
 //! again when they are shown.
 
 mod classes;
+mod edges;
 mod layout;
 mod records;
 mod retaining;
@@ -12,12 +13,14 @@ mod shapes;
 mod source;
 mod text;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use self::classes::Class;
-use self::records::{EdgeTable, Nodes};
+use self::edges::EdgeTable;
+use self::layout::NodeKind;
+use self::records::{NodeTable, Nodes};
 use self::scripts::Scripts;
-use self::text::Sections;
+use self::text::{File, Sections};
 use crate::Session;
 use crate::fact::{Fact, Unavailable};
 use crate::gap::Gap;
@@ -30,12 +33,14 @@ const REMEDY: &str = "Copy the snapshot again, or take a new one and let it fini
 pub struct Snapshot {
     graph: Graph,
     sections: Sections,
-    nodes: Nodes,
+    nodes: NodeTable,
     edges: EdgeTable,
     /// Which of the file's edges are in the graph.
     retaining: NodeSet,
     classes: Vec<Class>,
     scripts: Scripts,
+    /// Sorted. Made when an id is first looked up.
+    by_id: OnceLock<Vec<(u32, Node)>>,
 }
 
 impl Snapshot {
@@ -48,7 +53,7 @@ impl Snapshot {
         };
         let mut damage = Vec::new();
         let sections = Sections::find(text, &done, &mut damage)?;
-        let file = text::File {
+        let file = File {
             text,
             sections: &sections,
         };
@@ -73,16 +78,18 @@ impl Snapshot {
         retaining::transfer_sizes(file, &nodes, &edges, &read, &mut sizes);
         let (kept, retaining, roots) = retaining::select(file, &nodes, &edges, read);
         let graph = Graph::new(kept, Arc::new(types), classes.len(), Arc::new(sizes), roots);
+        edges.forget_ranges();
         done(text);
         Ok((
             Self {
                 graph,
                 sections,
-                nodes,
+                nodes: nodes.table,
                 edges,
                 retaining,
                 classes,
                 scripts,
+                by_id: OnceLock::new(),
             },
             damage,
         ))
@@ -96,17 +103,23 @@ impl Snapshot {
         }
     }
 
-    /// Each node's id, which stays the same in later snapshots of one process.
-    pub fn ids(&self) -> &[u32] {
-        &self.nodes.ids
+    /// Each node's id, which stays the same in later snapshots of one process; and whether it is
+    /// the embedder's, whose ids do not last.
+    pub(crate) fn ids<'a>(&'a self, text: &'a [u8]) -> impl Iterator<Item = (u32, bool)> {
+        let nodes = self.nodes.parse(self.file(text), 0).take(self.graph.len());
+        nodes.map(|node| {
+            (
+                node.id,
+                matches!(node.kind, NodeKind::Native | NodeKind::Synthetic),
+            )
+        })
     }
 
-    /// Whether the node belongs to the embedder, whose ids do not last from one snapshot to the next.
-    pub fn is_native(&self, node: Node) -> bool {
-        matches!(
-            self.nodes.kind(node),
-            layout::NodeKind::Native | layout::NodeKind::Synthetic
-        )
+    fn file<'a>(&'a self, text: &'a [u8]) -> File<'a> {
+        File {
+            text,
+            sections: &self.sections,
+        }
     }
 }
 
@@ -141,13 +154,8 @@ pub fn object_graph(session: &Session) -> Result<HeapGraph<'_>, Unavailable> {
 /// What a string or a regular expression says, as far as the snapshot has it. It may be a secret.
 pub fn contents(session: &Session, node: Node) -> Option<String> {
     let snapshot = session.get::<Snapshot>().ok()?;
-    let file = text::File {
-        text: text_of(session).ok()?,
-        sections: &snapshot.sections,
-    };
-    let has_contents = matches!(
-        snapshot.nodes.kind(node),
-        layout::NodeKind::String | layout::NodeKind::RegExp
-    );
-    has_contents.then(|| snapshot.nodes.name(file, node).into_owned())
+    let file = snapshot.file(text_of(session).ok()?);
+    let node = snapshot.nodes.get(file, node);
+    matches!(node.kind, NodeKind::String | NodeKind::RegExp)
+        .then(|| file.string(node.name).into_owned())
 }

@@ -1,24 +1,24 @@
-//! The arrays of nodes, edges and locations.
+//! The arrays of nodes and locations.
 
 use std::borrow::Cow;
 use std::ops::Range;
 
-use super::layout::{EdgeKind, NodeKind};
-use super::shapes::Shapes;
+use super::edges::EdgeTable;
+use super::layout::NodeKind;
 use super::text::{Done, File, Records, Trail};
 use crate::graph::{MAX_LEN, Node, Sizes};
 use crate::units::{count, counted};
 
-/// The place in the text of one edge in this many is kept, to find labels later.
-const MARK_EVERY: u32 = 32;
+/// The place in the text of one node or edge in this many is kept, to find it again later.
+pub const MARK_EVERY: u32 = 32;
 /// No object comes near this size, and the sum of all stays within 64 bits.
 const MAX_TOTAL: u64 = 1 << 56;
 
-fn narrow(value: u64) -> u32 {
+pub fn narrow(value: u64) -> u32 {
     value.try_into().unwrap_or(u32::MAX)
 }
 
-fn report_stop(records: &Records, section: &str, damage: &mut Vec<String>) {
+pub fn report_stop(records: &Records, section: &str, damage: &mut Vec<String>) {
     if let Some(at) = records.stopped_at() {
         damage.push(format!(
             "`{section}` cannot be read from byte {} on",
@@ -33,7 +33,7 @@ pub struct Nodes {
     pub names: Vec<u32>,
     /// Indexes into the layout's names of kinds.
     pub raw_kinds: Vec<u8>,
-    kinds: [NodeKind; 256],
+    pub table: NodeTable,
 }
 
 impl Nodes {
@@ -55,13 +55,22 @@ impl Nodes {
             ids: Vec::new(),
             names: Vec::new(),
             raw_kinds: Vec::new(),
-            kinds: std::array::from_fn(kind_named),
+            table: NodeTable {
+                marks: Vec::new(),
+                kinds: std::array::from_fn(kind_named),
+            },
         };
         let (mut sizes, mut offsets, mut states) = (Sizes::default(), vec![0], Vec::new());
         let (mut edges, mut bytes) = (0u64, 0u64);
         let mut records = Records::new(file.text, range.clone(), field.len);
         let mut trail = Trail::new(file.text, range.start, done);
-        while let Some(record) = records.next_record() {
+        loop {
+            if (nodes.ids.len() as u32).is_multiple_of(MARK_EVERY) {
+                nodes.table.marks.push((records.at, edges as usize));
+            }
+            let Some(record) = records.next_record() else {
+                break;
+            };
             edges = edges.saturating_add(record[field.edge_count]);
             bytes = bytes.saturating_add(record[field.size]);
             if edges > MAX_LEN as u64 || bytes > MAX_TOTAL || nodes.ids.len() == MAX_LEN {
@@ -89,15 +98,7 @@ impl Nodes {
                 counted(stated, "node")
             ));
         }
-        (
-            nodes,
-            sizes,
-            EdgeTable {
-                offsets,
-                marks: Vec::new(),
-            },
-            states,
-        )
+        (nodes, sizes, EdgeTable::new(offsets), states)
     }
 
     pub fn all(&self) -> Range<Node> {
@@ -106,11 +107,53 @@ impl Nodes {
 
     #[inline]
     pub fn kind(&self, node: Node) -> NodeKind {
-        self.kinds[self.raw_kinds[node as usize] as usize]
+        self.table.kinds[self.raw_kinds[node as usize] as usize]
     }
 
     pub fn name<'a>(&self, file: File<'a>, node: Node) -> Cow<'a, str> {
         file.string(self.names[node as usize])
+    }
+}
+
+/// One node, as the file has it.
+pub struct RawNode {
+    pub kind: NodeKind,
+    /// The index of a string.
+    pub name: u32,
+    pub id: u32,
+    pub edges: Range<usize>,
+}
+
+/// Finds nodes in the text, once their arrays are no longer needed.
+pub struct NodeTable {
+    /// The place in the text, and the index of the first edge.
+    marks: Vec<(usize, usize)>,
+    kinds: [NodeKind; 256],
+}
+
+impl NodeTable {
+    /// Parses the nodes from `first` on again. The caller stops at the last.
+    pub fn parse<'a>(&'a self, file: File<'a>, first: Node) -> impl Iterator<Item = RawNode> {
+        let (start, mut edge) = self.marks[(first / MARK_EVERY) as usize];
+        let field = &file.layout().node;
+        let mut records = Records::new(file.text, start..file.sections.nodes.end, field.len);
+        let nodes = std::iter::from_fn(move || {
+            let record = records.next_record()?;
+            let edges = edge..edge + record[field.edge_count] as usize;
+            edge = edges.end;
+            let kind = self.kinds[record[field.kind].min(255) as usize];
+            Some(RawNode {
+                kind,
+                name: narrow(record[field.name]),
+                id: narrow(record[field.id]),
+                edges,
+            })
+        });
+        nodes.skip((first % MARK_EVERY) as usize)
+    }
+
+    pub fn get(&self, file: File, node: Node) -> RawNode {
+        self.parse(file, node).next().expect("it was parsed before")
     }
 }
 
@@ -151,209 +194,4 @@ pub fn locations(file: File, node_count: usize, done: Done) -> Vec<(Node, Locati
         (node, location.script, location.line, location.column)
     });
     locations
-}
-
-/// One edge, as the file has it.
-#[derive(Clone, Copy)]
-pub struct RawEdge {
-    pub kind: EdgeKind,
-    /// A number, or the index of a string.
-    pub label: u32,
-    pub target: Node,
-}
-
-/// Finds a node's edges in the text.
-pub struct EdgeTable {
-    offsets: Vec<u32>,
-    marks: Vec<usize>,
-}
-
-/// What is kept of the edges until the graph is built.
-#[derive(Default)]
-pub struct ReadEdges {
-    pub targets: Vec<Node>,
-    pub kinds: Vec<EdgeKind>,
-    pub shapes: Shapes,
-    /// Each function or scope, and the scope around it.
-    pub scopes: Vec<(Node, Node)>,
-}
-
-/// What a string means to the reader.
-#[derive(Clone, Copy, PartialEq)]
-enum Word {
-    NotLookedAt,
-    Other,
-    Object,
-    Proto,
-    OuterScope,
-    WeakMapPair,
-}
-
-/// Looks at each string at most once.
-struct Words<'a>(File<'a>, Vec<Word>);
-
-impl Words<'_> {
-    #[inline]
-    fn get(&mut self, index: u32) -> Word {
-        let Some(word) = self.1.get_mut(index as usize) else {
-            return Word::Other;
-        };
-        if *word == Word::NotLookedAt {
-            *word = match &*self.0.string(index) {
-                "Object" => Word::Object,
-                "__proto__" => Word::Proto,
-                "context" | "previous" => Word::OuterScope,
-                text if weak_map_table(text).is_some() => Word::WeakMapPair,
-                _ => Word::Other,
-            };
-        }
-        *word
-    }
-}
-
-/// The table's id in `1 / part of key (K @3) -> value (V @5) pair in WeakMap (table @7)`.
-pub fn weak_map_table(label: &str) -> Option<u32> {
-    let (pair, id) = label
-        .strip_suffix(')')?
-        .rsplit_once(" pair in WeakMap (table @")?;
-    pair.contains(" / part of key (").then(|| id.parse().ok())?
-}
-
-impl EdgeTable {
-    /// The indexes of the edges out of `node`.
-    #[inline]
-    pub fn range(&self, node: Node) -> Range<usize> {
-        self.offsets[node as usize] as usize..self.offsets[node as usize + 1] as usize
-    }
-
-    #[inline]
-    fn next_edge(&self, file: File, records: &mut Records) -> Option<RawEdge> {
-        let (layout, record) = (file.layout(), records.next_record()?);
-        let (offset, width) = (record[layout.edge.target], layout.node.len as u64);
-        let (target, misfit) = match u32::try_from(offset) {
-            // Division is much faster on 32 bits.
-            Ok(offset) => (offset / width as u32, offset % width as u32 != 0),
-            Err(_) => (narrow(offset / width), offset % width != 0),
-        };
-        let kind = layout
-            .edge_kinds
-            .get(narrow(record[layout.edge.kind]) as usize);
-        Some(
-            match kind.filter(|_| !misfit && (target as usize) < self.offsets.len() - 1) {
-                Some(&kind) => RawEdge {
-                    kind,
-                    label: narrow(record[layout.edge.name]),
-                    target,
-                },
-                None => RawEdge {
-                    kind: EdgeKind::Broken,
-                    label: 0,
-                    target: 0,
-                },
-            },
-        )
-    }
-
-    /// Reads every edge, and shortens the nodes' ranges to the edges that are there.
-    pub fn read(
-        &mut self,
-        file: File,
-        nodes: &Nodes,
-        done: Done,
-        damage: &mut Vec<String>,
-    ) -> ReadEdges {
-        let range = &file.sections.edges;
-        let mut records = Records::new(file.text, range.clone(), file.layout().edge.len);
-        let mut trail = Trail::new(file.text, range.start, done);
-        let mut words = Words(file, vec![Word::NotLookedAt; file.string_count()]);
-        let mut read = ReadEdges::default();
-        let mut properties = Vec::new();
-        'nodes: for node in nodes.all() {
-            let kind = nodes.kind(node);
-            let is_plain =
-                kind == NodeKind::Object && words.get(nodes.names[node as usize]) == Word::Object;
-            for index in self.range(node) {
-                if (index as u32).is_multiple_of(MARK_EVERY) {
-                    self.marks.push(records.at);
-                    trail.reach(records.at);
-                }
-                let Some(mut edge) = self.next_edge(file, &mut records) else {
-                    break 'nodes;
-                };
-                match edge.kind {
-                    EdgeKind::Property if is_plain && words.get(edge.label) != Word::Proto => {
-                        properties.push(edge.label)
-                    }
-                    EdgeKind::Internal => match words.get(edge.label) {
-                        Word::OuterScope
-                            if matches!(kind, NodeKind::Closure | NodeKind::Object) =>
-                        {
-                            read.scopes.push((node, edge.target))
-                        }
-                        Word::WeakMapPair
-                            if weak_map_table(&file.string(edge.label))
-                                == Some(nodes.ids[node as usize]) =>
-                        {
-                            edge.kind = EdgeKind::TableToValue;
-                        }
-                        _ => {}
-                    },
-                    _ => {}
-                }
-                read.targets.push(edge.target);
-                read.kinds.push(edge.kind);
-            }
-            if is_plain {
-                read.shapes.add(node, &properties);
-                properties.clear();
-            }
-        }
-        report_stop(&records, "edges", damage);
-        let (found, stated) = (read.targets.len() as u32, self.offsets[nodes.ids.len()]);
-        let usable = read
-            .kinds
-            .iter()
-            .filter(|&&kind| kind != EdgeKind::Broken)
-            .count() as u64;
-        if usable < stated.into() {
-            damage.push(format!(
-                "{} of {} could be followed, so retained sizes and paths are unreliable",
-                count(usable),
-                counted(stated.into(), "reference")
-            ));
-        }
-        self.offsets
-            .iter_mut()
-            .for_each(|offset| *offset = found.min(*offset));
-        read
-    }
-
-    /// Parses some edges again.
-    pub fn parse<'a>(
-        &'a self,
-        file: File<'a>,
-        range: Range<usize>,
-    ) -> impl Iterator<Item = RawEdge> {
-        let end = file.sections.edges.end;
-        let start = self
-            .marks
-            .get(range.start / MARK_EVERY as usize)
-            .copied()
-            .unwrap_or(end);
-        let mut records = Records::new(file.text, start..end, file.layout().edge.len);
-        let edges = std::iter::from_fn(move || self.next_edge(file, &mut records));
-        edges
-            .skip(range.start % MARK_EVERY as usize)
-            .take(range.len())
-    }
-
-    /// The target of the first internal edge of `node` that has one of these labels.
-    pub fn follow(&self, file: File, node: Node, labels: &[&str]) -> Option<Node> {
-        const FIRST_FEW: usize = 256;
-        let mut edges = self.parse(file, self.range(node)).take(FIRST_FEW);
-        let found = edges.find(|edge| {
-            edge.kind == EdgeKind::Internal && labels.contains(&&*file.string(edge.label))
-        });
-        found.map(|edge| edge.target)
-    }
 }

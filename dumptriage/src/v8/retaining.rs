@@ -1,7 +1,8 @@
 //! Which edges keep an object alive and who is charged for what, by the rules of DevTools.
 
+use super::edges::{EdgeTable, ReadEdges};
 use super::layout::{EdgeKind, NodeKind};
-use super::records::{EdgeTable, Nodes, ReadEdges};
+use super::records::Nodes;
 use super::text::File;
 use crate::graph::{Edges, NONE, Node, NodeSet, Root, RootKind, Sizes};
 

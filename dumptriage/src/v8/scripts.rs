@@ -2,8 +2,9 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::edges::EdgeTable;
 use super::layout::NodeKind;
-use super::records::{EdgeTable, Location, Nodes};
+use super::records::{Location, Nodes};
 use super::text::File;
 use crate::graph::{Node, NodeSet};
 

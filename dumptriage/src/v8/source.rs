@@ -1,9 +1,12 @@
 //! The names of a snapshot's objects, edges and roots.
 
+use itertools::Itertools;
+
 use super::Snapshot;
 use super::classes::Class;
+use super::edges::{RawEdge, weak_map_table};
 use super::layout::{EdgeKind, NodeKind};
-use super::records::{RawEdge, weak_map_table};
+use super::records::RawNode;
 use super::text::File;
 use crate::graph::{Edge, HeapKind, Naming, Node, Reference, Root, RootKind, Source, TypeId};
 
@@ -16,11 +19,12 @@ impl<'a> Names<'a> {
     pub fn new(snapshot: &'a Snapshot, text: &'a [u8]) -> Self {
         Self {
             snapshot,
-            file: File {
-                text,
-                sections: &snapshot.sections,
-            },
+            file: snapshot.file(text),
         }
+    }
+
+    fn record(&self, node: Node) -> RawNode {
+        self.snapshot.nodes.get(self.file, node)
     }
 
     fn class_of(&self, node: Node) -> &Class {
@@ -72,17 +76,17 @@ impl Source for Names<'_> {
     }
 
     fn address(&self, node: Node) -> u64 {
-        self.snapshot.nodes.ids[node as usize].into()
+        self.record(node).id.into()
     }
 
     fn node_at(&self, address: u64) -> Option<Node> {
-        let found = self
+        let ids = || self.snapshot.ids(self.file.text).map(|(id, _)| id);
+        let by_id = self
             .snapshot
-            .nodes
-            .ids
-            .iter()
-            .position(|&id| u64::from(id) == address);
-        found.map(|node| node as Node)
+            .by_id
+            .get_or_init(|| ids().zip(0..).sorted_unstable().collect());
+        let (id, node) = *by_id.get(by_id.partition_point(|&(id, _)| u64::from(id) < address))?;
+        (u64::from(id) == address).then_some(node)
     }
 
     fn type_name(&self, type_id: TypeId) -> String {
@@ -130,7 +134,7 @@ impl Source for Names<'_> {
                 .iter()
                 .position(|&target| target == to)?;
             let index = edges
-                .range(from)
+                .within(self.record(from).edges)
                 .filter(|&index| retaining.contains(index as u32))
                 .nth(place)?;
             edges.parse(self.file, index..index + 1).next()
@@ -143,13 +147,10 @@ impl Source for Names<'_> {
 
     fn node_name(&self, node: Node) -> Option<String> {
         use NodeKind::{Array, Closure, Code, Hidden, Synthetic};
-        let nodes = &self.snapshot.nodes;
-        let is_named = matches!(
-            nodes.kind(node),
-            Array | Closure | Code | Hidden | Synthetic
-        );
+        let record = self.record(node);
+        let is_named = matches!(record.kind, Array | Closure | Code | Hidden | Synthetic);
         is_named
-            .then(|| nodes.name(self.file, node).into_owned())
+            .then(|| self.file.string(record.name).into_owned())
             .filter(|name| !name.is_empty())
     }
 
@@ -160,9 +161,8 @@ impl Source for Names<'_> {
             "system / PropertyArray",
             "system / PropertyCell",
         ];
-        let nodes = &self.snapshot.nodes;
-        matches!(nodes.kind(node), NodeKind::Array | NodeKind::Hidden)
-            && STORES.contains(&&*nodes.name(self.file, node))
+        matches!(&*self.class_of(node).name, "(array)" | "(system)")
+            && STORES.contains(&&*self.file.string(self.record(node).name))
     }
 
     fn naming(&self, from: Node, edge: &Edge, to: Node) -> Option<Naming> {
@@ -195,7 +195,7 @@ impl Source for Names<'_> {
     fn references(&self, node: Node) -> Option<Vec<Reference>> {
         let edges = &self.snapshot.edges;
         let all = edges
-            .parse(self.file, edges.range(node))
+            .parse(self.file, edges.within(self.record(node).edges))
             .filter(|edge| edge.kind != EdgeKind::Broken);
         let reference = |edge: RawEdge| Reference {
             edge: self.label(edge),
