@@ -14,6 +14,7 @@ use crate::fact::{Fact, Unavailable};
 use crate::graph::{Graph, Liveness, Node};
 use crate::heap::ObjectIndex;
 use crate::progress::Task;
+use crate::units::MB;
 
 /// A collection that holds no pile is looked at from this many items.
 const LONG: u64 = 100;
@@ -21,6 +22,7 @@ const LONG: u64 = 100;
 const MEASURED: usize = 6;
 /// Piles below this part of the live bytes do not single out their collection.
 const PARTS: u64 = 50;
+const NOTABLE_BYTES: u64 = 4 * MB;
 const MAX_STRUCT_FIELDS: usize = 64;
 const LIMIT_WORDS: [&str; 8] = [
     "capacity",
@@ -140,7 +142,11 @@ impl Fact for Containers {
             .collect_vec();
         measured.sort_by_key(|container| Reverse(container.holding.bytes));
         note_sharing(&mut measured);
-        let unread = unread.into_iter().map(|node| graph.type_of(node)).unique();
+        let unread = unread
+            .into_iter()
+            .filter(|&node| matters(&survey, runtime, node))
+            .map(|node| graph.type_of(node))
+            .unique();
         Ok(Self {
             measured,
             unread: unread
@@ -153,6 +159,19 @@ impl Fact for Containers {
                 .collect(),
         })
     }
+}
+
+/// Whether an unreadable collection could hide a leak. One whose fields have names is half made, or
+/// wraps a type of the application's own, and matters only if much memory lies behind it.
+fn matters(survey: &Survey, runtime: &Runtime, node: Node) -> bool {
+    let object = runtime.object(survey.heap.source.address(node));
+    let mut large = survey
+        .accumulation
+        .piles
+        .iter()
+        .take_while(|pile| pile.bytes >= NOTABLE_BYTES);
+    object.is_none_or(|object| object.fields().iter().all(|field| !field.is_named))
+        || large.any(|pile| pile.path.steps.iter().any(|step| step.node == node))
 }
 
 /// Spares reading the millions of small lists and delegates that a heap may have. A long

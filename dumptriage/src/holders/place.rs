@@ -234,8 +234,16 @@ pub fn short_type(name: &str) -> String {
 /// `Type.Field` or `Type.Method`, without namespaces.
 pub fn short_field(name: &str) -> String {
     match name.rsplit_once('.') {
-        // A constructor's name has a dot of its own.
-        Some((owner, member)) => format!("{}.{member}", short_type(owner.trim_end_matches('.'))),
+        Some((owner, member)) => match owner.strip_suffix('.') {
+            Some(owner) => format!(
+                "{} constructor{}",
+                short_type(owner),
+                member
+                    .trim_start_matches("cctor")
+                    .trim_start_matches("ctor")
+            ),
+            None => format!("{}.{member}", short_type(owner)),
+        },
         None => name.to_owned(),
     }
 }

@@ -57,7 +57,7 @@ fn check(facts: &Facts, limits: &Thresholds) -> Outcome {
                 short_field(&holding.place.holder)
             )),
             false if holding.place.holder == "pinned handle" => draft
-                .evidence("No static field leads to it: look for a GCHandle.Alloc without a Free."),
+                .evidence("Only the handle keeps such an object alive: look for a GCHandle.Alloc without a Free."),
             false => draft,
         };
     }
