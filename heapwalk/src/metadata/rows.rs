@@ -47,11 +47,6 @@ impl Field<'_> {
         self.flags & STATIC != 0
     }
 
-    /// A constant, such as an enum's member, which has no storage.
-    pub fn is_literal(&self) -> bool {
-        self.flags & 0x40 != 0
-    }
-
     pub fn field_type(&self) -> Option<TypeSig> {
         Blob(self.signature).field()
     }

@@ -80,19 +80,6 @@ impl Token {
     pub fn new(table: Table, rid: u32) -> Self {
         Self { table, rid }
     }
-
-    /// The usual form: the table in the top byte, the row id below it.
-    pub fn raw(self) -> u32 {
-        (self.table as u32) << 24 | self.rid
-    }
-
-    pub fn from_raw(raw: u32) -> Option<Self> {
-        let table = *TABLES.iter().find(|&&table| table as u32 == raw >> 24)?;
-        Some(Self {
-            table,
-            rid: raw & 0x00ff_ffff,
-        })
-    }
 }
 
 #[derive(Clone, Copy)]

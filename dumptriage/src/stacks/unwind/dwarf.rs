@@ -8,7 +8,6 @@ use heapwalk::code::CodeView;
 use heapwalk::memory::Reader;
 use heapwalk::target::Arch;
 
-use super::Step;
 use super::state::State;
 
 /// The start of every `.eh_frame_hdr` that a linker writes: a count, then pairs of 32-bit offsets.
@@ -16,13 +15,14 @@ const SEARCHABLE_HEADER: [u8; 4] = [1, 0x1b, 0x03, 0x3b];
 const MAX_ENTRY_SIZE: u32 = 1 << 20;
 const MAX_OPERATIONS: u32 = 1000;
 
+/// The caller of a thread's first function has a null instruction pointer.
 pub(super) fn step(
     view: &CodeView,
     header: u64,
     memory: &Reader,
     state: &State,
     context: &mut UnwindContext<usize>,
-) -> Option<Step> {
+) -> Option<State> {
     let (bytes, offset, address) = excerpt(view, find_entry(view, header, state.within())?)?;
     let mut section = EhFrame::new(&bytes, LittleEndian);
     section.set_address_size(8);
@@ -65,7 +65,7 @@ pub(super) fn step(
 
     let return_column = entry.cie().return_address_register();
     let ip = match row.register(return_column) {
-        Some(RegisterRule::Undefined) => return Some(Step::End),
+        Some(RegisterRule::Undefined) => 0,
         Some(rule) => restore(return_column, &rule)?,
         None => state.get(number(state.arch, return_column)?)?,
     };
@@ -75,7 +75,7 @@ pub(super) fn step(
             caller.set(number, restore(*register, rule));
         }
     }
-    Some(Step::Caller(caller.returning_to(ip, cfa, false)))
+    Some(caller.returning_to(ip, cfa, false))
 }
 
 /// The address of the last entry that starts at or before `address`.

@@ -32,12 +32,6 @@ const MAX_STACK_SWITCHES: usize = 16;
 /// Only the innermost frames keep their registers.
 const FRAMES_WITH_REGISTERS: usize = 256;
 
-enum Step {
-    Caller(State),
-    /// The unwind data says that the frame has no caller.
-    End,
-}
-
 type Found = Result<(State, Trust), Option<&'static str>>;
 
 /// How far the walk of one stack has come.
@@ -167,12 +161,11 @@ impl<'s> Unwinder<'s> {
             return Ok((interrupted, Trust::Context));
         }
         let found = match self.by_unwind_data(state, place) {
-            Some(Step::End) => Err(None),
-            Some(Step::Caller(caller)) if caller.ip == 0 => Err(None),
-            Some(Step::Caller(caller)) if self.is_plausible(state, &caller, stack) => {
+            Some(caller) if caller.ip == 0 => Err(None),
+            Some(caller) if self.is_plausible(state, &caller, stack) => {
                 Ok((caller, Trust::UnwindInfo))
             }
-            Some(Step::Caller(_)) => Err(Some(
+            Some(_) => Err(Some(
                 "the next return address is not code: the stack is corrupt here",
             )),
             None => self.by_guessing(walk, place, stack),
@@ -214,11 +207,11 @@ impl<'s> Unwinder<'s> {
             }))
     }
 
-    fn by_unwind_data(&mut self, state: &State, place: &Place) -> Option<Step> {
+    fn by_unwind_data(&mut self, state: &State, place: &Place) -> Option<State> {
         let windows = self.sites.process.os == Os::Windows;
-        let caller = match (place.rules, state.arch) {
+        match (place.rules, state.arch) {
             (Rules::Dwarf(header), _) => {
-                return dwarf::step(&place.view, header, &self.memory, state, &mut self.dwarf);
+                dwarf::step(&place.view, header, &self.memory, state, &mut self.dwarf)
             }
             (Rules::Windows(function), Arch::X64) => {
                 x64::step(&place.view, &function, &self.memory, state, windows)
@@ -239,8 +232,7 @@ impl<'s> Unwinder<'s> {
                 windows,
             )),
             _ => None,
-        };
-        caller.map(Step::Caller)
+        }
     }
 
     fn is_plausible(&self, state: &State, caller: &State, stack: &Range<u64>) -> bool {

@@ -172,11 +172,7 @@ fn arm64_dwarf_unwinds_before_and_after_the_prolog() {
         [(19, 19), (29, CALLER_FP), (30, RETURN)],
     );
     for state in [at_entry, State::new(Arch::Arm64, CODE + 16, frame, [])] {
-        let Some(Step::Caller(caller)) =
-            dwarf::step(&view, IMAGE, &reader, &state, &mut UnwindContext::new())
-        else {
-            panic!("no caller from {:#x}", state.ip);
-        };
+        let caller = dwarf::step(&view, IMAGE, &reader, &state, &mut UnwindContext::new()).unwrap();
         assert_is_caller(&caller, &[19]);
     }
 }
