@@ -88,7 +88,11 @@ impl Lab {
                 true => self
                     .spawn(program, dotnet, Some(&dense))
                     .wait_for_crash(&dense),
-                false => self.spawn(program, dotnet, None).ready().dump_to(&dense),
+                false => self
+                    .spawn(program, dotnet, None)
+                    .ready()
+                    .settled()
+                    .dump_to(&dense),
             }
             cache::write_sparse(fs::File::open(dense).unwrap(), out).unwrap();
         }))
@@ -186,6 +190,28 @@ impl Running {
 
     fn ready(mut self) -> Self {
         assert!(self.prints_ready(), "the lab exited: {}", self.stderr());
+        self
+    }
+
+    /// Waits a few seconds for every thread to sleep. On a busy machine a scenario's threads may
+    /// still be on their way to their waits when it prints READY.
+    fn settled(self) -> Self {
+        let tasks = PathBuf::from(format!("/proc/{}/task", self.id()));
+        let sleeps = |task: &PathBuf| {
+            fs::read_to_string(task.join("stat")).map_or(true, |stat| stat.contains(") S "))
+        };
+        let mut quiet = 0;
+        for _ in 0..100 {
+            quiet = if entries(&tasks).iter().all(sleeps) {
+                quiet + 1
+            } else {
+                0
+            };
+            if quiet == 4 {
+                break;
+            }
+            thread::sleep(Duration::from_millis(40));
+        }
         self
     }
 
