@@ -62,7 +62,7 @@ impl<'a> Marks<'a> {
     pub fn is_vtable(&self, address: u64) -> bool {
         let word = self.reader.pointer_size();
         let in_image = |address| self.process.module_at(address).is_some();
-        address % word == 0
+        address.is_multiple_of(word)
             && in_image(address)
             && self
                 .reader

@@ -174,7 +174,7 @@ impl Scanner<'_> {
                 })
         };
         let base_class = || {
-            offset % word == 0
+            offset.is_multiple_of(word)
                 && self.marks.is_vtable(first)
                 && self
                     .reader
