@@ -1,5 +1,7 @@
 //! The `dumptriage` command.
 
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+mod allocator;
 mod args;
 mod commands;
 mod failure;
@@ -15,6 +17,8 @@ use crate::failure::Failure;
 use crate::output::Output;
 
 fn main() -> ExitCode {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    allocator::return_freed_arrays();
     let cli = Cli::from_command_line();
     failure::catch_panics_and_interrupts();
     let mut out = Output::new(&cli.common);

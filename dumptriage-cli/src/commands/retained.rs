@@ -28,7 +28,6 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, session: &Session, out: &mut Output) -> Result<(), Failure> {
-    return_freed_arrays();
     let objects = match out.limit(8) {
         usize::MAX => OBJECTS_IN_JSON,
         limit => limit,
@@ -50,20 +49,6 @@ pub fn run(args: &Args, session: &Session, out: &mut Output) -> Result<(), Failu
     found.types.truncate(out.limit(12));
     found.tree.truncate(out.limit(20));
     Ok(out.emit(&found, |out, found| whole_heap(out, found, totals))?)
-}
-
-/// Left to itself, glibc keeps freed arrays of up to 32 MB, and each stage adds to the peak of the last.
-#[allow(unsafe_code)]
-fn return_freed_arrays() {
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    {
-        const M_MMAP_THRESHOLD: i32 = -3;
-        // SAFETY: this is glibc's declaration, and the function only sets a number.
-        unsafe extern "C" {
-            safe fn mallopt(parameter: i32, value: i32) -> i32;
-        }
-        mallopt(M_MMAP_THRESHOLD, 256 << 10);
-    }
 }
 
 fn whole_heap(
