@@ -12,10 +12,7 @@ pub fn return_freed_arrays() {
 }
 
 /// Asks for huge pages behind large arrays, which spares most page faults and TLB misses.
-struct HugePages;
-
-#[global_allocator]
-static ALLOCATOR: HugePages = HugePages;
+pub struct HugePages;
 
 fn advised(block: *mut u8, size: usize) -> *mut u8 {
     if size >= 4 * HUGE_PAGE && !block.is_null() {

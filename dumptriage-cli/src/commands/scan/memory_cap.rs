@@ -3,11 +3,16 @@
 //! The limits that operating systems offer differ, and most would count the mapped dump,
 //! which costs no memory that the system cannot take back.
 
-use std::alloc::{GlobalAlloc, Layout, System};
+#[cfg(not(all(target_os = "linux", target_env = "gnu")))]
+use std::alloc::System;
+use std::alloc::{GlobalAlloc, Layout};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicI64};
 
 use dumptriage::scan::OVER_MEMORY_LIMIT;
+
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+use crate::allocator::HugePages as System;
 
 static IN_FORCE: AtomicBool = AtomicBool::new(false);
 static ROOM: AtomicI64 = AtomicI64::new(0);
