@@ -5,13 +5,15 @@ use std::path::PathBuf;
 use dump_builder::scenario::{self, Scale};
 use dump_builder::{Clr, Container, Cpu, Gc, Os, Process, Version};
 
+type Scenario = fn(&mut Clr);
+
 fn main() -> std::io::Result<()> {
     let mut arguments = std::env::args().skip(1);
     let directory = PathBuf::from(arguments.next().expect("usage: build DIR [SEED]"));
     let seed = arguments
         .next()
         .map_or(0, |seed| seed.parse().expect("the seed is a number"));
-    let scenarios: [(&str, fn(&mut Clr)); 7] = [
+    let scenarios: [(&str, Scenario); 7] = [
         ("zoo", scenario::zoo),
         ("socket-pool", |clr| {
             scenario::socket_pool(clr, Scale::SMALL)

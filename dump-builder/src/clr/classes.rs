@@ -166,7 +166,7 @@ impl Clr<'_> {
                 offset | u64::from(storage) << 27,
             ]);
             if definition.parameters.is_empty() {
-                self.register(definition.module, Map::FieldDef, field.row, address);
+                self.register(definition.module, Map::Fields, field.row, address);
             }
         }
         self.write(first, &list);
@@ -196,7 +196,7 @@ impl Clr<'_> {
                 .raw(&[(index * units) as u8, 0x09])
                 .u16s(&[4 + index, 0x08])
                 .pointers(&[code, code]);
-            self.register(definition.module, Map::MethodDef, *row, method);
+            self.register(definition.module, Map::Methods, *row, method);
         }
         self.write(address, &chunk);
         address

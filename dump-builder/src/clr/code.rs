@@ -69,7 +69,7 @@ impl Clr<'_> {
             } else {
                 header.u32s(&[unwind]);
                 // One word of codes: set_fp, save_fplr_x, end.
-                body.u32s(&[BODY_SIZE / 4 | 1 << 21 | 1 << 27])
+                body.u32s(&[(BODY_SIZE / 4) | (1 << 21) | (1 << 27)])
                     .raw(&[0xe1, 0x89, 0xe4, 0xe4]);
             }
             let address = self.loader_heap.take(header.len(), 8);

@@ -112,12 +112,12 @@ impl Clr<'_> {
 
     pub(super) fn write_handle_tables(&mut self) {
         let mut buckets = [0; 10];
-        for domain in 0..self.domains.len() {
+        for (domain, bucket) in buckets[..self.domains.len()].iter_mut().enumerate() {
             let tables: Vec<_> = (0..self.heaps.all.len())
                 .map(|heap| self.write_table(domain, heap))
                 .collect();
             let tables = self.process.store_pointers(&tables);
-            buckets[domain] = self.process.store_pointers(&[tables, domain as u64]);
+            *bucket = self.process.store_pointers(&[tables, domain as u64]);
         }
         let map = self.process.store_pointers(&buckets);
         self.global(&[map, 0, buckets.len() as u64]);

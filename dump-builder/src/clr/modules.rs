@@ -22,9 +22,9 @@ pub(super) struct Module {
 
 #[derive(Clone, Copy)]
 pub(super) enum Map {
-    TypeDef = 0,
-    MethodDef = 2,
-    FieldDef = 3,
+    Types = 0,
+    Methods = 2,
+    Fields = 3,
 }
 
 pub(super) fn runtime_path(process: &Process, version: Version, file: &str) -> String {
@@ -200,9 +200,9 @@ impl Clr<'_> {
         let table = self.allocate_in(index, count * self.width);
         module.pointers(&[0, table]).u32s(&[count]);
         if self.version != Version::Framework40 {
-            module.pointers(&[u64::from(map == Map::TypeDef as usize)]);
+            module.pointers(&[u64::from(map == Map::Types as usize)]);
         }
-        if self.modules[index].preloaded.is_some() && map != Map::FieldDef as usize {
+        if self.modules[index].preloaded.is_some() && map != Map::Fields as usize {
             // NGEN delta-codes these tables. Noise and an index stand in for that coding.
             let mut noise = vec![0; (count * self.width) as usize];
             self.process.random.fill(&mut noise);

@@ -237,7 +237,7 @@ impl Clr<'_> {
             self.write_class(&definition, &loaded, storage);
         }
         if arguments.is_empty() {
-            self.register(module, Map::TypeDef, definition.row, loaded.method_table);
+            self.register(module, Map::Types, definition.row, loaded.method_table);
         } else {
             self.modules[module]
                 .instantiations

@@ -6,6 +6,9 @@ use heapwalk::target::{Image, file_name};
 use super::elf::images::Loaded;
 use super::{Backing, FileMapping, Process};
 
+/// More than lies between two sections. A single-file app maps parts of itself again, far away.
+const MAX_HOLE: u64 = 16 << 20;
+
 /// Joins each file's neighbouring mappings into one module, and leaves out data files.
 pub(super) fn modules(mappings: &[FileMapping], reader: &Reader) -> Vec<Image> {
     let smallest = mappings.iter().map(|file| file.end - file.start).min();
@@ -18,7 +21,8 @@ pub(super) fn modules(mappings: &[FileMapping], reader: &Reader) -> Vec<Image> {
             let mapped = previous
                 .file_offset
                 .saturating_add(previous.end - previous.start);
-            previous.path == mapping.path && (mapping.file_offset > 0 || mapped <= page)
+            let is_near = mapping.start.saturating_sub(previous.end) < MAX_HOLE;
+            previous.path == mapping.path && is_near && (mapping.file_offset > 0 || mapped <= page)
         });
         match modules.last_mut() {
             Some(module)

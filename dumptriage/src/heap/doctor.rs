@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 
 use heapwalk::Runtime;
-use heapwalk::layout::{Blocks, Family, StaticsLayout, Unproved};
+use heapwalk::layout::{Blocks, Family, StaticsLayout};
 use serde::Serialize;
 
 use super::{HeapStats, ManagedGraph};
@@ -102,7 +102,7 @@ impl Diagnosis {
                 },
             )
         };
-        let mut results: Vec<(&str, Result<(bool, String), Unproved>)> = vec![
+        let mut results = vec![
             (
                 "string type",
                 Ok((

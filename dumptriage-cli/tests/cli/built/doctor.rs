@@ -5,7 +5,7 @@ use serde_json::Value;
 use test_support::dumptriage;
 
 use super::{Setup, rows};
-use crate::damage::copy::Copy;
+use crate::damage::copy::DumpCopy;
 
 fn strings<'v>(value: &'v Value, found: &mut Vec<&'v str>) {
     match value {
@@ -74,7 +74,7 @@ fn it_holds_no_user_data() {
 fn a_layout_that_fails_its_proof_gives_the_check_and_no_numbers() {
     const HEADER: u64 = 0x1000;
     let dump = Setup::new(Version::Framework48, Cpu::X64).build(scenario::zoo);
-    let copy = Copy::of(&dump.path);
+    let copy = DumpCopy::of(&dump.path);
     for (start, _) in &dump.truth.segments {
         copy.erase(start - HEADER..*start);
     }

@@ -9,7 +9,7 @@ use serde_json::Value;
 use test_support::dumptriage;
 
 use super::{number, rows, verdict};
-use crate::damage::copy::Copy;
+use crate::damage::copy::DumpCopy;
 
 /// Each dump whose name ends with one of `scenarios`, and its expected values.
 fn dumps(scenarios: &[&str]) -> Vec<(PathBuf, Value)> {
@@ -162,7 +162,7 @@ fn the_heap_is_found_without_the_gcs_own_table() {
             .find(|module| module["name"] == "coreclr.dll")
             .unwrap();
         let start = number(&runtime["base"]) + number(&table(&dump));
-        let copy = Copy::of(&dump);
+        let copy = DumpCopy::of(&dump);
         copy.erase(start..start + 0x80);
         assert_eq!(table(&copy.path), Value::Null);
         check_heap(&copy.path, &expected);

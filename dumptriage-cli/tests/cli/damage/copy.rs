@@ -8,14 +8,14 @@ use std::path::{Path, PathBuf};
 use dumptriage::heapwalk::memory::Memory;
 use dumptriage::{Options, Session};
 
-pub struct Copy {
+pub struct DumpCopy {
     pub path: PathBuf,
     original: Session,
     file: File,
     _folder: tempfile::TempDir,
 }
 
-impl Copy {
+impl DumpCopy {
     pub fn of(dump: &Path) -> Self {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join(dump.file_name().unwrap());

@@ -4,14 +4,15 @@ use std::path::Path;
 
 use dump_builder::{Cpu, Version, scenario};
 
-use super::copy::Copy;
+use super::copy::DumpCopy;
 use super::{DEADLOCK, WINDOWS, ZOO, assert_nothing_invented, assert_partial, survives};
 use crate::built::{SERVER, Setup, number};
 
-/// `cause` is the whole dump's. A part of it may give that cause or none, but no other.
-fn cut_everywhere(name: &str, cause: Option<&str>) {
+/// `truths` are what is wrong with the process. A part of its dump may blame one of them or
+/// nothing: without type names, the model case shows its pins but not their owner.
+fn cut_everywhere(name: &str, truths: &[&str]) {
     let dump = test_support::dump(name).unwrap();
-    let (copy, expected) = (Copy::of(&dump.path()), dump.expected());
+    let (copy, expected) = (DumpCopy::of(&dump.path()), dump.expected());
     let whole = copy.original().len() as u64;
     let mut most_objects = 0;
     for percent in [99].into_iter().chain((1..20).rev().map(|step| 5 * step)) {
@@ -19,7 +20,7 @@ fn cut_everywhere(name: &str, cause: Option<&str>) {
         let report = assert_partial(survives("triage", &copy.path));
         let found = report["verdict"]["cause"].as_str();
         assert!(
-            found.is_none() || found == cause,
+            found.is_none_or(|cause| truths.contains(&cause)),
             "{name} at {percent}%: {}",
             report["verdict"]
         );
@@ -41,17 +42,25 @@ fn cut_everywhere(name: &str, cause: Option<&str>) {
 
 #[test]
 fn a_linux_core_cut_anywhere() {
-    cut_everywhere(ZOO, None);
+    cut_everywhere(ZOO, &[]);
 }
 
 #[test]
 fn a_deadlock_cut_anywhere() {
-    cut_everywhere(DEADLOCK, Some("deadlock"));
+    cut_everywhere(DEADLOCK, &["deadlock"]);
 }
 
 #[test]
 fn a_windows_dump_cut_anywhere() {
-    cut_everywhere(WINDOWS, Some("unbounded-collection"));
+    cut_everywhere(
+        WINDOWS,
+        &[
+            "unbounded-collection",
+            "async-pinned-overlapped",
+            "pinned-handles",
+            "heap-fragmentation",
+        ],
+    );
 }
 
 /// gdb writes its notes last, so a cut takes the threads and the list of files first.
@@ -60,7 +69,7 @@ fn a_core_cut_before_its_notes_still_gives_its_heap() {
     let Some(dump) = test_support::dump("linux-x64-net8-wks-gcore-zoo") else {
         return;
     };
-    let copy = Copy::of(&dump.path());
+    let copy = DumpCopy::of(&dump.path());
     let notes = u64::from_le_bytes(*copy.original()[64 + 8..].first_chunk().unwrap());
     assert!(
         notes > copy.original().len() as u64 / 2,
@@ -82,7 +91,7 @@ fn a_core_cut_before_its_notes_still_gives_its_heap() {
 fn damage_at_random(dump: &Path, rounds: u64) {
     let rounds =
         std::env::var("DUMPTRIAGE_DAMAGE_ROUNDS").map_or(rounds, |rounds| rounds.parse().unwrap());
-    let copy = Copy::of(dump);
+    let copy = DumpCopy::of(dump);
     let parts = copy.writable_parts();
     let word = |at: u64| u64::from_le_bytes(*copy.original()[at as usize..].first_chunk().unwrap());
     for seed in 0..rounds {

@@ -11,7 +11,7 @@ use std::process::Command;
 use serde_json::Value;
 use test_support::{Lab, Run, dumptriage};
 
-use super::copy::Copy;
+use super::copy::DumpCopy;
 use super::{ZOO, assert_partial};
 use crate::built::{number, rows};
 
@@ -79,7 +79,7 @@ fn a_changing_heap_count_hides_no_heap_or_handle() {
 #[test]
 fn a_used_up_allocation_context_does_not_end_the_walk() {
     let dump = test_support::dump(ZOO).unwrap();
-    let (copy, expected) = (Copy::of(&dump.path()), dump.expected());
+    let (copy, expected) = (DumpCopy::of(&dump.path()), dump.expected());
     let context = &expected["allocation_contexts"][0];
     let (pointer, limit) = (number(&context["start"]), number(&context["end"]));
     let bytes = rows(&expected["types"])
@@ -171,7 +171,7 @@ fn without_metadata_counts_are_exact_and_names_come_from_binaries() {
 fn the_c_library_plays_no_part() {
     const GLIBC: &[u8] = b"/libc.so.6";
     let dump = test_support::dump(ZOO).unwrap();
-    let copy = Copy::of(&dump.path());
+    let copy = DumpCopy::of(&dump.path());
     let info = dumptriage!("info", dump.path(), "--json").success().json();
     let glibc = rows(&info["modules"])
         .iter()

@@ -3,7 +3,7 @@
 use serde_json::Value;
 use test_support::{TestDump, dumptriage};
 
-use super::copy::Copy;
+use super::copy::DumpCopy;
 use super::{WINDOWS, ZOO, assert_nothing_invented, assert_partial, survives};
 use crate::built::{number, rows};
 
@@ -25,7 +25,7 @@ fn the_walk_resumes_after_a_corrupt_object() {
     for (name, victim) in [(ZOO, "System.String"), (WINDOWS, "Lab.HttpSocketToken")] {
         let dump = test_support::dump(name).unwrap();
         let (copy, address, expected) = (
-            Copy::of(&dump.path()),
+            DumpCopy::of(&dump.path()),
             instance(&dump, victim),
             dump.expected(),
         );
@@ -50,7 +50,7 @@ fn the_walk_resumes_after_a_corrupt_object() {
 #[test]
 fn a_length_that_overruns_its_segment_costs_one_object() {
     let dump = test_support::dump(ZOO).unwrap();
-    let (copy, expected) = (Copy::of(&dump.path()), dump.expected());
+    let (copy, expected) = (DumpCopy::of(&dump.path()), dump.expected());
     copy.overwrite(
         copy.offset_of(instance(&dump, "System.String") + 8),
         &0x3fff_0000u32.to_le_bytes(),
@@ -61,7 +61,7 @@ fn a_length_that_overruns_its_segment_costs_one_object() {
 }
 
 /// Shortens the ELF segment that holds `address`, so that the core omits its pages from there on.
-fn drop_pages_from(copy: &Copy, address: u64) {
+fn drop_pages_from(copy: &DumpCopy, address: u64) {
     let field = |at: usize| u64::from_le_bytes(*copy.original()[at..].first_chunk().unwrap());
     let mut headers = (field(32) as usize..).step_by(56);
     let header = headers
@@ -78,7 +78,7 @@ fn drop_pages_from(copy: &Copy, address: u64) {
 #[test]
 fn missing_pages_are_a_gap_and_not_corruption() {
     let dump = test_support::dump(ZOO).unwrap();
-    let (copy, expected) = (Copy::of(&dump.path()), dump.expected());
+    let (copy, expected) = (DumpCopy::of(&dump.path()), dump.expected());
     drop_pages_from(&copy, number(&expected["zoo"]["address"]));
 
     let statistics = survives("dumpheap", &copy.path).exits(3).json();
