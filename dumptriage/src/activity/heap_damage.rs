@@ -46,6 +46,8 @@ impl Fact for HeapDamage {
                     BreakCause::NotAType(0) if broken.range.end - broken.range.start >= 1024 => {
                         return None;
                     }
+                    // Without every thread, any run of zeros may be that space.
+                    BreakCause::NotAType(0) if !heap.runtime.has_all_threads() => return None,
                     BreakCause::NotAType(word) => format!(
                         "The object at {} has {word:#x} in place of its type",
                         Address(broken.range.start)
@@ -86,6 +88,10 @@ impl Fact for HeapDamage {
                 ),
                 witness: witness(bad.holder),
             }));
+            if references.dangling > 0 && heap.runtime.gc_layout()?.variable_table().is_none() {
+                let why = "some references lead to no object, as they also do during a background collection, which this runtime does not show";
+                return Err(Unavailable::missing(why, "Take another dump."));
+            }
             if references.dangling > MAX_PLACES as u64 {
                 return Err(too_many());
             }
