@@ -254,9 +254,10 @@ fn distinct_strings_are_not_duplicates() {
 #[test]
 fn pins() {
     fires("pins lost", "pinned-handles", |finding| {
-        assert_eq!(finding["numbers"]["handles"], 1500)
+        says(finding, "in place: 1,500 Byte[]")
     });
-    stays_clear("pins freed", "pinned-handles", "0 pinned handles");
+    // The runtime pins one object of its own.
+    stays_clear("pins freed", "pinned-handles", "1 pinned handle in");
     if let Some(report) = triage("pins kept") {
         assert_eq!(
             report.outline(),
@@ -277,11 +278,18 @@ fn holes() {
         );
     }
     stays_clear("pins freed 1500 30000", "heap-fragmentation", "holes take");
-    stays_clear(
-        "large-gap",
-        "loh-fragmentation",
-        "100.0 MB of it in one gap",
-    );
+    // With regions the gap would be given back, so this needs the GC with segments.
+    if let Some(dump) = Lab::new("large-gap")
+        .env("COMPlus_GCName", "libclrgc.so")
+        .dump()
+    {
+        let report = Triage::of(&dump);
+        assert!(
+            report
+                .clear("loh-fragmentation")
+                .contains("100.0 MB of it in one gap")
+        );
+    }
 }
 
 #[test]

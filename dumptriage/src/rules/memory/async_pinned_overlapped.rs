@@ -63,9 +63,10 @@ fn check(facts: &Facts, limits: &Thresholds) -> Outcome {
         "{} {handles} pin I/O buffers in place",
         count(group.handles)
     );
-    let idle = (pins.idle > 0)
-        .then(|| format!(" {} have no I/O in flight.", count(pins.idle)))
-        .unwrap_or_default();
+    let idle = match pins.idle {
+        0 => String::new(),
+        idle => format!(" {} have no I/O in flight.", count(idle)),
+    };
     let mut draft = Draft::warning(title)
         .evidence(format!(
             "They belong to {}{}.{idle}",
