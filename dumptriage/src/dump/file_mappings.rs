@@ -21,12 +21,13 @@ pub(super) fn modules(mappings: &[FileMapping], reader: &Reader) -> Vec<Image> {
             let mapped = previous
                 .file_offset
                 .saturating_add(previous.end - previous.start);
-            let is_near = mapping.start.saturating_sub(previous.end) < MAX_HOLE;
-            previous.path == mapping.path && is_near && (mapping.file_offset > 0 || mapped <= page)
+            previous.path == mapping.path && (mapping.file_offset > 0 || mapped <= page)
         });
         match modules.last_mut() {
             Some(module)
-                if module.path == mapping.path && (follows || module.contains(mapping.start)) =>
+                if module.path == mapping.path
+                    && mapping.start.saturating_sub(module.end()) < MAX_HOLE
+                    && (follows || module.contains(mapping.start)) =>
             {
                 module.size = module.size.max(mapping.end - module.base);
             }
