@@ -173,7 +173,7 @@ impl GcLayout {
         if let Some(table) = GenerationTable::find(reader, globals.words(reader)) {
             let finalizer_queue = globals
                 .outward_pointers()
-                .find(|&queue| FinalizerLayout::of(reader, queue, table.entries).is_some());
+                .find(|&queue| FinalizerLayout::is_proved(reader, queue, table.entries));
             let heap = HeapAnchors {
                 server_heap: None,
                 table,
@@ -246,7 +246,7 @@ fn server_heaps(reader: &Reader, array: u64, most: u64) -> Vec<HeapAnchors> {
     let table_offset = table.first_segment - first;
     let variables = allocation_variables(reader, first, &table);
     // .NET Framework may keep them far apart.
-    let is_queue = |queue| FinalizerLayout::of(reader, queue, table.entries).is_some();
+    let is_queue = |queue| FinalizerLayout::is_proved(reader, queue, table.entries);
     let queue = variables
         .is_none()
         .then(|| super::offset_where(reader, first, HEAP_SPAN, is_queue))
@@ -292,6 +292,20 @@ pub(crate) struct FinalizerLayout {
 }
 
 impl FinalizerLayout {
+    /// Any ascending pointers have the shape of a queue, so a search also asks that the first
+    /// items have finalizers.
+    fn is_proved(reader: &Reader, queue: u64, generations: u64) -> bool {
+        const HAS_FINALIZER: u32 = 0x0010_0000;
+        const SAMPLE: usize = 8;
+        let flags = |slot: u64| reader.u32(reader.ptr(reader.follow(slot, 0)?)? & !3);
+        Self::of(reader, queue, generations).is_some_and(|parts| {
+            let slots = (parts.start..parts.end).step_by(reader.pointer_size() as usize);
+            slots
+                .take(SAMPLE)
+                .all(|slot| flags(slot).is_some_and(|flags| flags & HAS_FINALIZER != 0))
+        })
+    }
+
     /// One fill pointer for each generation and two for the ready objects, then the array's
     /// bounds. .NET Framework has the array's start first.
     pub fn of(reader: &Reader, queue: u64, generations: u64) -> Option<Self> {

@@ -136,7 +136,10 @@ fn the_model_case_gets_the_verdict_of_the_64_bit_dump() {
                 .path(),
         );
         let narrow = json("triage", &dump);
-        assert_eq!(verdict(&narrow), verdict(&wide), "{}", dump.display());
+        let (cause, mut effects) = verdict(&narrow);
+        // Wine itself reserves 1.5 of the process's 2 GB, which the report rightly notices.
+        effects.retain(|rule| *rule != "address-space-exhaustion");
+        assert_eq!((cause, effects), verdict(&wide), "{}", dump.display());
         assert!(
             narrow["findings"][0]
                 .to_string()
