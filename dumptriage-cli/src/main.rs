@@ -1,6 +1,5 @@
 //! The `dumptriage` command.
 
-#[cfg(all(target_os = "linux", target_env = "gnu"))]
 mod allocator;
 mod args;
 mod commands;
@@ -17,8 +16,7 @@ use crate::failure::Failure;
 use crate::output::Output;
 
 fn main() -> ExitCode {
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    allocator::return_freed_arrays();
+    allocator::tune();
     let cli = Cli::from_command_line();
     failure::catch_panics_and_interrupts();
     let mut out = Output::new(&cli.common);

@@ -7,7 +7,8 @@ use std::process::{self, Command};
 use dumptriage::config::Config;
 use dumptriage::scan::Outcome;
 
-use super::{Args, memory_cap};
+use super::Args;
+use crate::allocator::memory_cap;
 use crate::args::Common;
 use crate::failure::Failure;
 use crate::output::Output;

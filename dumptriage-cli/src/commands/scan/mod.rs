@@ -1,5 +1,4 @@
 mod child;
-mod memory_cap;
 pub(super) mod render;
 
 use std::collections::HashMap;
