@@ -2,7 +2,7 @@
 // Writes a heap snapshot of about 400 MB to the path given as the first argument.
 "use strict";
 
-const ORDERS = 1_150_000;
+const ORDERS = 950_000;
 
 class Order {
   /** @param {number} id @param {Order | undefined} related */
