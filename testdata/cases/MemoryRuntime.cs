@@ -27,7 +27,8 @@ namespace Lab.Memory
     class Client
     {
         public Client() => new Thread(Poll, 256 * 1024) { IsBackground = true }.Start();
-        void Poll() => Thread.Sleep(Timeout.Infinite);
+        // Not a tail call, which optimised code would leave no frame for.
+        void Poll() { Thread.Sleep(Timeout.Infinite); GC.KeepAlive(this); }
     }
 
     public class Invoice { public int Number; }
