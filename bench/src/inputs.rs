@@ -37,23 +37,25 @@ impl Bench {
         })
     }
 
-    /// Compressed dumps that differ by a padding frame, so that none is a duplicate of another.
+    /// Compressed dumps that differ in the ELF header's padding, so that none is a duplicate.
     pub fn share(&self, dumps: usize) -> Option<PathBuf> {
         self.input(&format!("share-{dumps}"), |folder| {
-            const SKIPPABLE_FRAME: u32 = 0x184d_2a50;
+            const PADDING: usize = 12;
             fs::create_dir_all(folder).unwrap();
-            let originals = SHARED_DUMPS
-                .map(|name| fs::read(test_support::dump(name).unwrap().compressed).unwrap());
+            let packed = |bytes: &[u8]| zstd::encode_all(bytes, 3).unwrap();
+            // Frames follow each other, so the bulk of each dump is compressed only once.
+            let originals = SHARED_DUMPS.map(|name| {
+                let dump = fs::read(test_support::dump(name).unwrap().path()).unwrap();
+                (dump[..PADDING].to_vec(), packed(&dump[PADDING + 4..]))
+            });
             for index in 0..dumps {
-                let padding =
-                    [SKIPPABLE_FRAME.to_le_bytes(), (index as u32).to_le_bytes()].concat();
-                let contents = [
-                    &originals[index % originals.len()][..],
-                    &padding,
-                    &vec![0; index],
-                ]
-                .concat();
-                fs::write(folder.join(format!("{index}.dmp.zst")), contents).unwrap();
+                let (start, rest) = &originals[index % originals.len()];
+                let first = packed(&[start, &(index as u32).to_le_bytes()[..]].concat());
+                fs::write(
+                    folder.join(format!("{index}.dmp.zst")),
+                    [&first[..], rest].concat(),
+                )
+                .unwrap();
             }
             Some(())
         })

@@ -180,6 +180,15 @@ fn scan(bench: &mut Bench) -> Option<()> {
         .map(|entry| once(&mut bench.command("triage --jobs 1", &entry.unwrap().path())))
         .sum();
     let (time, peak) = first_scan(bench, &few);
+    let rows = Run::of(scan(bench, &few).arg("--json")).success().json();
+    assert!(
+        rows["dumps"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .all(|row| row["status"] == "ok"),
+        "every dump is analysed"
+    );
     bench.ratio(
         "`scan` of 100 dumps against `triage --jobs 1` of each",
         time,
