@@ -23,7 +23,7 @@ pub(crate) fn configured(variable: &str) -> Option<PathBuf> {
 }
 
 /// A variable that is set but wrong fails the test, so that a typo cannot switch tests off.
-pub(crate) fn required_folder(variable: &str) -> Option<PathBuf> {
+pub fn required_folder(variable: &str) -> Option<PathBuf> {
     let folder = configured(variable).or_else(|| skip(&format!("{variable} is not set")))?;
     assert!(folder.is_dir(), "{variable}: no folder {folder:?}");
     Some(folder)

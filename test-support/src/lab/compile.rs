@@ -1,0 +1,66 @@
+//! Builds C# against netstandard, so that one DLL runs on every runtime.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use crate::environment::{entries, file_name, workspace_root};
+use crate::{Dotnet, Run, cache};
+
+pub(super) fn program(sdk: &Dotnet) -> PathBuf {
+    let testdata = workspace_root().join("testdata");
+    let mut sources = entries(&testdata.join("cases"));
+    sources.push(testdata.join("Lab.cs"));
+    let contents: Vec<_> = sources.iter().map(|path| fs::read(path).unwrap()).collect();
+    let builds = cache::root().join("lab");
+    let key = cache::key((contents, sdk));
+    for stale in entries(&builds)
+        .iter()
+        .filter(|build| file_name(build) != key)
+    {
+        fs::remove_dir_all(stale).ok();
+    }
+    let folder = cache::once(builds.join(key).join("bin"), |out| {
+        fs::create_dir(out).unwrap();
+        compile(sdk, "exe", &sources, &out.join("Lab.dll"));
+    });
+    folder.join("Lab.dll")
+}
+
+/// The assembly `NAME.dll` of generated `source`, alone in its folder.
+pub fn library(name: &str, source: &str) -> Option<PathBuf> {
+    let sdk = Dotnet::sdk()?;
+    let file = format!("{name}.dll");
+    let builds = cache::root().join("libraries");
+    let folder = cache::once(builds.join(cache::key((name, source, &sdk))), |out| {
+        let sources = [out.with_extension("cs")];
+        fs::write(&sources[0], source).unwrap();
+        fs::create_dir(out).unwrap();
+        compile(&sdk, "library", &sources, &out.join(&file));
+    });
+    Some(folder.join(file))
+}
+
+fn compile(sdk: &Dotnet, target: &str, sources: &[PathBuf], out: &Path) {
+    let tools = entries(&sdk.root.join("sdk")).pop().expect("an SDK");
+    let build = Run::of(
+        Command::new(sdk.host())
+            .env("DOTNET_SYSTEM_GLOBALIZATION_INVARIANT", "1")
+            .arg(tools.join("Roslyn/bincore/csc.dll"))
+            .args([
+                "-nologo",
+                "-optimize",
+                "-unsafe",
+                "-deterministic",
+                "-debug:portable",
+            ])
+            .arg(format!("-target:{target}"))
+            .arg(format!(
+                "-r:{}",
+                tools.join("ref/netstandard.dll").display()
+            ))
+            .arg(format!("-out:{}", out.display()))
+            .args(sources),
+    );
+    assert_eq!(build.code, 0, "{}{}", build.stdout, build.stderr);
+}
