@@ -65,9 +65,9 @@ impl Runtime {
         lazily(&self.cache.threads, || {
             let layout = self.thread_layout()?;
             let (addresses, whole) = layout.threads(self.reader());
-            let threads = addresses.iter().enumerate();
-            let list: Vec<_> = threads
-                .filter_map(|(index, &address)| self.read_thread(layout, address, index == 1))
+            let list: Vec<_> = addresses
+                .iter()
+                .filter_map(|&address| self.read_thread(layout, address))
                 .collect();
             Ok(Threads {
                 whole: whole && list.len() == addresses.len(),
@@ -76,12 +76,7 @@ impl Runtime {
         })
     }
 
-    fn read_thread(
-        &self,
-        layout: &ThreadLayout,
-        address: u64,
-        is_finalizer: bool,
-    ) -> Option<Thread> {
+    fn read_thread(&self, layout: &ThreadLayout, address: u64) -> Option<Thread> {
         /// What the runtime leaves in place of the id of a thread that has ended.
         const SWITCHED_OUT: u32 = 0xbaad_f00d;
         let reader = self.reader();
@@ -113,7 +108,7 @@ impl Runtime {
             os_id,
             state,
             is_cooperative: reader.u32(address + layout.cooperative)? != 0,
-            is_finalizer,
+            is_finalizer: address == layout.finalizer,
             stack,
         })
     }

@@ -21,6 +21,8 @@ const SAMPLE: usize = 32;
 pub struct ThreadLayout {
     /// The address of the pointer to the first thread's link.
     pub(crate) head: u64,
+    /// The address of the finalizer's Thread.
+    pub(crate) finalizer: u64,
     pub link: u64,
     pub state: u64,
     /// Nonzero while the thread runs managed code, or runtime code that a GC must wait for.
@@ -44,7 +46,12 @@ impl ThreadLayout {
             .outward_pointers()
             .flat_map(|store| reader.words(store, store + STORE_SPAN))
             .filter(|&(_, first)| first != 0)
-            .find_map(|(head, _)| Self::from_list(target, image, globals, head))
+            .find_map(|(head, _)| {
+                // The finalizer is the second thread that a runtime makes, but the first may be gone.
+                let first = reader.follow(head, 0)?;
+                (reader.follow(first, 0).into_iter().chain([first]))
+                    .find_map(|finalizer| Self::from_list(target, image, globals, head, finalizer))
+            })
             .ok_or(Unproved::new("thread list", "no global leads to a counted list whose members have the dump's thread ids or stacks"))
     }
 
@@ -74,15 +81,20 @@ impl ThreadLayout {
         )
     }
 
-    fn from_list(target: &Target, image: &Image, globals: &Globals, head: u64) -> Option<Self> {
+    /// `member` is the link in the finalizer's Thread, at whose start a global points.
+    fn from_list(
+        target: &Target,
+        image: &Image,
+        globals: &Globals,
+        head: u64,
+        member: u64,
+    ) -> Option<Self> {
         let reader = &target.reader;
         let p = reader.pointer_size();
-        // The finalizer is the second thread that a runtime makes, and a global points at its start.
-        let second = reader.follow(reader.follow(head, 0)?, 0)?;
         let pointers = globals.pointers();
         let finalizer =
-            *pointers[..pointers.partition_point(|&pointer| pointer < second)].last()?;
-        let link = second - finalizer;
+            *pointers[..pointers.partition_point(|&pointer| pointer < member)].last()?;
+        let link = member - finalizer;
         if link >= THREAD_SPAN {
             return None;
         }
@@ -119,6 +131,7 @@ impl ThreadLayout {
         let os_id = os_id(target, &threads, link);
         (os_id.is_some() || stack_base.is_some()).then_some(Self {
             head,
+            finalizer,
             link,
             state,
             cooperative: state + 4,

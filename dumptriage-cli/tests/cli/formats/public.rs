@@ -3,6 +3,7 @@
 use dumptriage::dump::Access::{self, Read, Write};
 use dumptriage::dump::FaultCode::{self, Mach, Signal, Windows};
 use dumptriage::{Options, Session};
+use itertools::Itertools;
 use test_support::{corpus_file, dumptriage, unpacked};
 
 use super::info;
@@ -235,4 +236,19 @@ fn arm64_registers_are_in_order() {
         (registers.fp, registers.lr, registers.sp),
         (pattern(29), Some(pattern(30)), pattern(31))
     );
+}
+
+/// The thread that started this runtime has left its list, as often in a host like IIS.
+#[test]
+fn a_thread_list_that_begins_with_the_finalizer() {
+    let Some(path) = corpus_file("public/symstore/triagedump.zst") else {
+        return;
+    };
+    let threads = dumptriage!("threads", path, "--json").success().json();
+    let managed: Vec<_> = (threads["threads"].as_array().unwrap().iter())
+        .filter(|thread| !thread["managed_id"].is_null())
+        .map(|thread| format!("{} {}", thread["os_id"], thread["role"]))
+        .sorted()
+        .collect();
+    assert_eq!(managed, ["23468 \"main\"", "23473 \"finalizer\""]);
 }
