@@ -31,7 +31,7 @@ fn without_namespaces(name: &str, from_depth: usize) -> String {
         let is_type = depth > 0 || part.ends_with('<') && !part.ends_with(".<");
         let mut dots = part.rmatch_indices('.').map(|(at, _)| at + 1);
         let start = dots.nth(usize::from(!is_type)).unwrap_or(0);
-        let is_name = part.starts_with(char::is_alphabetic) && !part.contains(['/', '\\']);
+        let is_name = part.starts_with(char::is_alphabetic) && !part.contains(['/', '\\', '!']);
         short.push_str(if depth >= from_depth && is_name {
             &part[start..]
         } else {
@@ -106,6 +106,12 @@ mod tests {
                 "Dicti…try[]",
             ]
         );
+    }
+
+    #[test]
+    fn a_type_with_no_name_keeps_its_module() {
+        let name = "System.Collections.Generic.List<Shop.dll!0x02000005>";
+        assert_eq!(shortened(name, 30), "List<Shop.dll!0x02000005>");
     }
 
     #[test]

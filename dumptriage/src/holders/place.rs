@@ -227,7 +227,13 @@ fn route(path: &Path, is_managed: bool) -> String {
 pub fn short_type(name: &str) -> String {
     let parts = name.split_inclusive(['<', '>', ',', ' ']);
     parts
-        .map(|part| part.rsplit('.').next().unwrap_or(part))
+        // A type with no name is its module and token, and has no namespace.
+        .map(|part| {
+            part.rsplit('.')
+                .next()
+                .filter(|_| !part.contains('!'))
+                .unwrap_or(part)
+        })
         .join("")
 }
 

@@ -135,11 +135,10 @@ impl MethodTable {
         }
         let named_module = layout.module_link.read(reader, address + layout.module())?;
         table.row = match layout.row {
-            // All ones says that the row is too large for the field; no name is better than another type's.
-            RowLocation::HalfWord => Some(reader.u16(address + 0xa)?)
-                .filter(|&row| row != u16::MAX)
-                .unwrap_or(0)
-                .into(),
+            RowLocation::HalfWord => match reader.u16(address + 0xa)? {
+                u16::MAX => table.overflowed_row(runtime).unwrap_or(0),
+                row => row.into(),
+            },
             RowLocation::SecondFlags => reader.u32(address + 8)? >> 8,
             RowLocation::InClass(offset) => {
                 return Some(table.with_facts_of_class(runtime, offset, named_module));
@@ -162,6 +161,21 @@ impl MethodTable {
             || u64::from(table.base_size) >= 2 * p
             || table.is_generic())
         .then_some(table)
+    }
+
+    /// A row too large for its field is the last of the optional members. Those before it are
+    /// pointers, a small id and a bit for each interface, so none can pass for it.
+    fn overflowed_row(&self, runtime: &Runtime) -> Option<u32> {
+        const MOST_MEMBERS: u64 = 10;
+        let reader = runtime.reader();
+        reader
+            .u16(self.address + 0xe)
+            .filter(|&interfaces| interfaces < 16)?;
+        let start = self.optional_members(runtime)?;
+        let row = (0..MOST_MEMBERS)
+            .filter_map(|index| reader.slot(start, index))
+            .find(|&word| (0xffff..1 << 20).contains(&word) && !reader.is_captured(word))?;
+        Some(row as u32)
     }
 
     /// .NET Framework 4.0 keeps a type's row, kind and module in its EEClass.

@@ -2,6 +2,7 @@
 
 mod filters;
 mod free_space;
+mod names;
 mod oracle;
 mod roots;
 
