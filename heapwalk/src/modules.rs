@@ -21,6 +21,8 @@ pub struct Module {
     pub bases: Vec<u64>,
     /// Emitted at run time, so it has no image.
     pub is_dynamic: bool,
+    /// For a part of a single-file app that the dump lacks: the offset of its name in the executable.
+    bundled_at: Option<u64>,
     file: OnceLock<Option<Bytes>>,
     metadata: OnceLock<Option<Metadata>>,
 }
@@ -43,6 +45,7 @@ impl Module {
             simple_name: is_dynamic.then(|| "dynamic module".to_owned()),
             bases,
             is_dynamic,
+            bundled_at: None,
             file: OnceLock::new(),
             metadata: OnceLock::new(),
         }
@@ -76,12 +79,17 @@ impl Module {
         bases.sort_unstable();
         bases.dedup();
         let simple_name = links.simple_name(reader, address);
+        let bundled_at = name_pointer
+            .and_then(|pointer| runtime.target().file_at(pointer))
+            .filter(|&(path, _)| bases.is_empty() && path == runtime.image().path)
+            .map(|(_, offset)| offset);
         Self {
             address,
             path: image.map(|image| image.path.clone()),
             is_dynamic: bases.is_empty() && simple_name.is_some(),
             simple_name,
             bases,
+            bundled_at,
             file: OnceLock::new(),
             metadata: OnceLock::new(),
         }
@@ -97,6 +105,9 @@ impl Module {
             (Some(path), _) => file_name(path).to_owned(),
             (None, Some(name)) if self.is_dynamic => name.clone(),
             (None, Some(name)) => format!("{name}.dll"),
+            (None, None) if self.bundled_at.is_some() => (self.metadata(runtime))
+                .and_then(|metadata| Some(metadata.module_name()?.to_owned()))
+                .unwrap_or_else(|| runtime.image().file_name().to_owned()),
             (None, None) => in_dump().unwrap_or_else(|| "unnamed module".to_owned()),
         }
     }
@@ -111,7 +122,13 @@ impl Module {
     /// The user's copy of the module's file, if it is the same build.
     pub fn file(&self, runtime: &Runtime) -> Option<&Bytes> {
         let find = || {
-            let candidates = runtime.target().binaries.named(&self.name(runtime));
+            let binaries = &runtime.target().binaries;
+            let candidates = match self.bundled_at {
+                Some(offset) => (binaries.named(runtime.image().file_name()).iter())
+                    .filter_map(|executable| assembly_around(executable, offset))
+                    .collect(),
+                None => binaries.named(&self.name(runtime)),
+            };
             candidates.into_iter().find(|file| {
                 PeImage::from_file(file.clone())
                     .is_some_and(|file| self.is_same_build(runtime, &file))
@@ -176,6 +193,18 @@ impl Module {
         .contains(&first_part)
             || prefixes.iter().any(|prefix| name.starts_with(prefix))
     }
+}
+
+/// The assembly that `offset` lies in, of those that a single-file app holds end to end.
+fn assembly_around(executable: &Bytes, offset: u64) -> Option<Bytes> {
+    let before = executable.get(..usize::try_from(offset).ok()?.checked_add(2)?)?;
+    memchr::memmem::rfind_iter(before, b"MZ").find_map(|start| {
+        let rest = executable.slice(start..);
+        let size = (PeImage::from_file(rest.clone())?.headers().sections.iter())
+            .map(|section| section.file_offset.saturating_add(section.file_size))
+            .max()?;
+        Some(rest.slice(..rest.len().min(size as usize)))
+    })
 }
 
 pub(crate) struct Modules {

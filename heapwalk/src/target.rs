@@ -13,8 +13,33 @@ pub struct Target {
     pub arch: Arch,
     /// Native images and mapped assemblies, in address order.
     pub images: Vec<Image>,
+    /// In address order. Only ELF cores list them.
+    pub file_mappings: Vec<FileMapping>,
     pub threads: Vec<OsThread>,
     pub binaries: Arc<dyn Binaries>,
+}
+
+impl Target {
+    /// The path of the file that is mapped at `address`, and the offset in that file.
+    pub fn file_at(&self, address: u64) -> Option<(&str, u64)> {
+        let mappings = &self.file_mappings;
+        let mapping = mappings[..mappings.partition_point(|mapping| mapping.start <= address)]
+            .last()
+            .filter(|mapping| address < mapping.end)?;
+        Some((
+            &mapping.path,
+            mapping.file_offset.checked_add(address - mapping.start)?,
+        ))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct FileMapping {
+    pub start: u64,
+    pub end: u64,
+    /// In bytes.
+    pub file_offset: u64,
+    pub path: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use heapwalk::memory::Reader;
+pub use heapwalk::target::FileMapping;
 use heapwalk::target::{Arch, Binaries, Image, Os, OsThread, Target};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -154,15 +155,6 @@ pub struct Protection {
     pub guard: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct FileMapping {
-    pub start: u64,
-    pub end: u64,
-    /// In bytes.
-    pub file_offset: u64,
-    pub path: String,
-}
-
 impl Process {
     /// A process of which only the memory is known so far.
     pub(super) fn new(os: Os, arch: Arch, memory: AddressSpace) -> Self {
@@ -208,6 +200,7 @@ impl Process {
             os: self.os,
             arch: self.arch,
             images: self.modules.clone(),
+            file_mappings: self.file_mappings.clone(),
             threads: self.threads.iter().map(thread).collect(),
             binaries: self.binaries.clone(),
         }

@@ -26,7 +26,7 @@ impl ImageLinks {
         let reader = runtime.reader();
         let sample = &modules[..modules.len().min(SAMPLE)];
         // Every module has a name of its own, whereas a vtable is shared. A heap dump may lack
-        // the text, but then the pointer still leads into an image.
+        // the text, but then the pointer still leads into a file.
         let score = |offset: u64| {
             let pointers: FxHashSet<u64> = sample
                 .iter()
@@ -37,7 +37,9 @@ impl ImageLinks {
                 .filter(|&&pointer| text_at(reader, pointer).is_some())
                 .count();
             let left_out = pointers.iter().filter(|&&pointer| {
-                !reader.is_captured(pointer) && runtime.image_at(pointer).is_some()
+                !reader.is_captured(pointer)
+                    && (runtime.image_at(pointer).is_some()
+                        || runtime.target().file_at(pointer).is_some())
             });
             (texts + left_out.count(), texts)
         };

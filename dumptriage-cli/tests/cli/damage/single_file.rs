@@ -110,22 +110,62 @@ fn bundle(host: &Path, sdk: &Dotnet, program: &Path) -> Vec<u8> {
     [app, manifest, vec![0; 8], entries].concat()
 }
 
-#[test]
-fn the_runtime_is_found_by_structure() {
-    let (Some(binaries), Some(sdk)) = (Lab::new("crash").binaries_args(), Dotnet::sdk()) else {
-        return;
-    };
-    let Some(host) = single_file_host(&sdk) else {
-        return;
-    };
-    let folder = tempfile::tempdir().unwrap();
-    let [app, dump] = ["shop", "shop.dmp"].map(|name| folder.path().join(name));
+/// The lab program as a single-file app in `folder`.
+fn publish(folder: &Path) -> Option<(PathBuf, Dotnet)> {
+    let (binaries, sdk) = (Lab::new("crash").binaries_args()?, Dotnet::sdk()?);
+    let (host, app) = (single_file_host(&sdk)?, folder.join("shop"));
     fs::write(
         &app,
         bundle(&host, &sdk, &Path::new(&binaries[1]).join("Lab.dll")),
     )
     .unwrap();
     fs::set_permissions(&app, fs::metadata(&host).unwrap().permissions()).unwrap();
+    Some((app, sdk))
+}
+
+/// The kernel leaves out the assemblies, which then exist only inside the executable.
+#[test]
+fn a_kernel_core_takes_its_names_from_the_executable() {
+    let folder = tempfile::tempdir().unwrap();
+    let Some((app, _)) = publish(folder.path()) else {
+        return;
+    };
+    let Some(mut crash) = test_support::with_kernel_cores(&app) else {
+        return;
+    };
+    crash.arg("crash").current_dir(&folder).output().unwrap();
+    let core = test_support::kernel_core_in(folder.path());
+
+    let unnamed = dumptriage!("triage", core, "--json").success().json();
+    assert!(
+        unnamed["completeness"]
+            .to_string()
+            .contains("metadata of shop"),
+        "{}",
+        unnamed["completeness"]
+    );
+    let named = dumptriage!("triage", core, "--json", "--binaries", app)
+        .success()
+        .json();
+    assert_eq!(
+        named["completeness"]["complete"], true,
+        "{}",
+        named["completeness"]
+    );
+    let summary = named["verdict"]["summary"].to_string();
+    assert!(
+        summary.contains("KeyNotFoundException from Lab.Orders.Price"),
+        "{summary}"
+    );
+}
+
+#[test]
+fn the_runtime_is_found_by_structure() {
+    let folder = tempfile::tempdir().unwrap();
+    let Some((app, sdk)) = publish(folder.path()) else {
+        return;
+    };
+    let dump = folder.path().join("shop.dmp");
     let mut crash = Command::new(&app);
     crash
         .arg("crash")
