@@ -25,6 +25,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::address_space::AddressSpace;
 pub use self::binaries::BinaryIndex;
+pub(crate) use self::elf::module::ElfModule;
 pub use self::fault::{Access, Fault, FaultCode};
 pub(crate) use self::info::timestamp;
 pub use self::info::{Answer, DumpInfo, ModuleRow};

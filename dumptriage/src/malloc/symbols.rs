@@ -4,16 +4,13 @@ use std::ops::Range;
 use std::sync::OnceLock;
 
 use bytes::Bytes;
-use goblin::container::Ctx;
-use goblin::elf::program_header::{PT_LOAD, PT_NOTE};
-use goblin::elf::{Elf, ProgramHeader};
+use goblin::elf::sym::{STT_FUNC, STT_OBJECT};
 use heapwalk::memory::Reader;
 use heapwalk::target::Image;
-use itertools::Itertools;
 
 use super::ranges;
 use crate::Session;
-use crate::dump::Process;
+use crate::dump::{ElfModule, Process};
 use crate::fact::{Fact, Unavailable};
 use crate::units::Address;
 
@@ -23,15 +20,13 @@ const MAX_NAME_BYTES: u64 = 1024;
 struct Modules(Vec<Module>);
 
 struct Module {
-    /// From the copy of its first page in the dump.
-    segments: Vec<ProgramHeader>,
-    /// From the addresses in the file to those in the process.
-    bias: u64,
+    elf: ElfModule,
     file: OnceLock<Option<File>>,
 }
 
 struct File {
-    bytes: Bytes,
+    /// Each loaded part, with its address.
+    parts: Vec<(u64, Bytes)>,
     symbols: Vec<(Range<u64>, String)>,
 }
 
@@ -44,32 +39,12 @@ pub struct Symbols<'a> {
 impl Fact for Modules {
     fn compute(session: &Session) -> Result<Self, Unavailable> {
         let process = session.process()?;
-        let module = |image: &Image| {
-            let segments = segments(&process.reader().up_to(image.base, 4096)).unwrap_or_default();
-            let first = segments.iter().find(|segment| segment.p_type == PT_LOAD);
-            let bias = image
-                .base
-                .wrapping_sub(first.map_or(0, |load| load.p_vaddr.wrapping_sub(load.p_offset)));
-            Module {
-                segments,
-                bias,
-                file: OnceLock::new(),
-            }
+        let module = |image: &Image| Module {
+            elf: ElfModule::of(process, image).unwrap_or_default(),
+            file: OnceLock::new(),
         };
         Ok(Self(process.modules.iter().map(module).collect()))
     }
-}
-
-fn segments(head: &[u8]) -> Option<Vec<ProgramHeader>> {
-    let header = Elf::parse_header(head).ok()?;
-    let ctx = Ctx::new(header.container().ok()?, header.endianness().ok()?);
-    ProgramHeader::parse(
-        head,
-        header.e_phoff.try_into().ok()?,
-        header.e_phnum.into(),
-        ctx,
-    )
-    .ok()
 }
 
 impl<'a> Symbols<'a> {
@@ -83,64 +58,31 @@ impl<'a> Symbols<'a> {
     }
 
     pub fn code_ranges(&self) -> Vec<Range<u64>> {
-        ranges::joined(self.modules.iter().flat_map(|module| {
-            let code = module
-                .segments
-                .iter()
-                .filter(|load| load.p_type == PT_LOAD && load.is_executable());
-            code.map(|load| {
-                let start = load.p_vaddr.wrapping_add(module.bias);
-                start..start.saturating_add(load.p_memsz)
-            })
-        }))
+        ranges::joined(self.modules.iter().flat_map(|module| module.elf.code()))
     }
 
-    fn module_at(&self, address: u64) -> Option<(&Image, &Module, Option<&File>)> {
+    fn file_at(&self, address: u64) -> Option<&File> {
         let image = self.process.module_at(address)?;
-        let module = &self.modules[self.process.modules.element_offset(image)?];
-        let file = module.file.get_or_init(|| {
-            // The notes hold the build id.
-            let same_build = |bytes: &Bytes| {
-                segments(bytes).as_ref() == Some(&module.segments)
-                    && module
-                        .segments
-                        .iter()
-                        .filter(|note| note.p_type == PT_NOTE)
-                        .all(|note| {
-                            let loaded = self
-                                .reader
-                                .bytes(note.p_vaddr.wrapping_add(module.bias), note.p_filesz);
-                            loaded
-                                .is_none_or(|loaded| bytes.get(note.file_range()) == Some(&loaded))
-                        })
-            };
-            let bytes = self
-                .process
-                .binaries
-                .named(image.file_name())
-                .into_iter()
-                .find(same_build)?;
-            let elf = Elf::parse(&bytes).ok()?;
-            let symbols = [(&elf.syms, &elf.strtab), (&elf.dynsyms, &elf.dynstrtab)]
-                .into_iter()
-                .flat_map(|(symbols, names)| symbols.iter().map(move |symbol| (symbol, names)))
-                .filter(|(symbol, _)| symbol.st_size > 0 && matches!(symbol.st_type(), 1 | 2))
-                .filter_map(|(symbol, names)| {
-                    let start = symbol.st_value.wrapping_add(module.bias);
-                    Some((
-                        start..start.checked_add(symbol.st_size)?,
-                        names.get_at(symbol.st_name)?.to_owned(),
-                    ))
-                })
-                .sorted_by_key(|(range, _)| range.start)
-                .collect();
-            Some(File { bytes, symbols })
-        });
-        Some((image, module, file.as_ref()))
+        let Module { elf, file } = &self.modules[self.process.modules.element_offset(image)?];
+        let read = || {
+            let bytes = elf.file(self.process, image)?;
+            let mut symbols = ElfModule::symbols(&bytes, |symbol, name| {
+                let start = symbol.st_value.wrapping_add(elf.bias);
+                let range = start..start.checked_add(symbol.st_size)?;
+                (!range.is_empty() && matches!(symbol.st_type(), STT_OBJECT | STT_FUNC))
+                    .then(|| (range, name.to_owned()))
+            })?;
+            symbols.sort_by_key(|(range, _)| range.start);
+            Some(File {
+                parts: elf.loaded_parts(&bytes).collect(),
+                symbols,
+            })
+        };
+        file.get_or_init(read).as_ref()
     }
 
     fn symbol_at(&self, address: u64) -> Option<&str> {
-        let symbols = &self.module_at(address)?.2?.symbols;
+        let symbols = &self.file_at(address)?.symbols;
         Some(&crate::dump::holding(symbols, address, |(range, _)| range.clone())?.1)
     }
 
@@ -169,14 +111,15 @@ impl<'a> Symbols<'a> {
     }
 
     fn text_at(&self, address: u64) -> Option<String> {
-        let (_, module, file) = self.module_at(address)?;
+        self.process.module_at(address)?;
         let in_file = || {
-            let at = address.wrapping_sub(module.bias);
-            let mut loads = module.segments.iter().filter(|load| load.p_type == PT_LOAD);
-            let load = loads.find(|load| at.wrapping_sub(load.p_vaddr) < load.p_filesz)?;
-            file?
-                .bytes
-                .get(usize::try_from((at - load.p_vaddr).checked_add(load.p_offset)?).ok()?..)
+            self.file_at(address)?
+                .parts
+                .iter()
+                .find_map(|(start, bytes)| {
+                    let rest = bytes.get(usize::try_from(address.checked_sub(*start)?).ok()?..);
+                    rest.filter(|rest| !rest.is_empty())
+                })
         };
         let loaded = self.reader.up_to(address, MAX_NAME_BYTES);
         let text = std::ffi::CStr::from_bytes_until_nul(in_file().unwrap_or(&loaded));
