@@ -25,6 +25,7 @@ mod memory;
 mod process;
 mod record;
 pub mod scenario;
+mod stack;
 
 pub use clr::{Clr, Gc, Tally, Truth, Version};
 pub use container::Container;

@@ -51,6 +51,12 @@ impl Memory {
         }
     }
 
+    /// Makes one region of code of all that lies from `start` to `end`.
+    pub fn join_as_code(&mut self, start: u64, end: u64) {
+        self.regions.retain(|at, _| !(start..end).contains(at));
+        self.map_private(start, end - start, end - start, Access::Execute);
+    }
+
     /// Private memory of `reserved` bytes, of which the first `committed` have `access`.
     pub fn map_private(&mut self, base: u64, committed: u64, reserved: u64, access: Access) {
         let split = base + committed.next_multiple_of(PAGE);

@@ -37,6 +37,8 @@ pub(crate) struct Registers {
     pub fp: u64,
     /// The return address, on arm64.
     pub lr: u64,
+    /// The number of the call that the thread is blocked in, on macOS.
+    pub system_call: u64,
 }
 
 pub(crate) struct OsThread {

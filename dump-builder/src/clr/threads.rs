@@ -3,7 +3,6 @@
 use super::code::FRAME_SIZE;
 use super::statics::TABLE_LENGTH;
 use super::{Clr, HandleKind, Object};
-use crate::process::Cpu;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Role {
@@ -72,22 +71,11 @@ impl Clr<'_> {
     pub(crate) fn call(&mut self, thread: usize, method: &str, locals: &[u64]) -> u64 {
         let (_, return_address) = self.call_site(method);
         let os_thread = self.threads[thread].os_thread.expect("the thread is alive");
-        let (width, cpu) = (self.width, self.process.cpu);
-        let mut registers = self.process.threads[os_thread].registers;
-        let frame = registers.sp - FRAME_SIZE;
-        self.put_pointers(frame + 2 * width, locals);
-        if cpu == Cpu::Arm64 {
-            self.put_pointers(frame, &[registers.fp, registers.lr]);
-            (registers.fp, registers.lr) = (frame, return_address);
-        } else {
-            // The caller's return address is on top of the stack already.
-            self.put_pointers(registers.sp - width, &[registers.fp]);
-            self.put_pointers(frame, &[return_address]);
-            registers.fp = registers.sp - width;
-        }
-        registers.sp = frame;
-        self.process.threads[os_thread].registers = registers;
-        frame + 2 * width
+        let frame = self
+            .process
+            .push_frame(os_thread, return_address, FRAME_SIZE);
+        self.put_pointers(frame + 2 * self.width, locals);
+        frame + 2 * self.width
     }
 
     /// Blocks `thread` at a monitor, leaving the record that the runtime keeps for debuggers.
@@ -132,6 +120,20 @@ impl Clr<'_> {
         self.threads[thread].exception =
             [(); 2].map(|()| self.handle(HandleKind::Strong, exception));
         self.process.faulting_thread = self.threads[thread].os_thread;
+    }
+
+    /// Has the runtime start `createdump` on `thread`, and wait for it.
+    pub(crate) fn wait_for_createdump(&mut self, thread: usize) {
+        const WAIT4: u64 = 7;
+        let os_thread = self.threads[thread].os_thread.expect("the thread is alive");
+        self.process.call_from(os_thread, self.image.code + 0x2000);
+        self.process.threads[os_thread].registers.system_call = WAIT4;
+    }
+
+    /// Has `thread` write to `address` in the system library, and macOS answer with SIGSEGV.
+    pub(crate) fn fault(&mut self, thread: usize, address: u64) {
+        let os_thread = self.threads[thread].os_thread.expect("the thread is alive");
+        self.process.deliver_segv(os_thread, address);
     }
 
     pub(super) fn write_threads(&mut self) {

@@ -158,7 +158,7 @@ fn notes(process: &Process, by_kernel: bool) -> Record {
 
 fn status(cpu: Cpu, thread: &OsThread, signal: u64) -> Record {
     const REGISTERS: u64 = 112;
-    let Registers { ip, sp, fp, lr } = thread.registers;
+    let Registers { ip, sp, fp, lr, .. } = thread.registers;
     let mut status = Record::new(8);
     status
         .u32s(&[signal, 0, 0, signal])

@@ -62,23 +62,44 @@ pub(super) fn contents(process: &mut Process) -> Contents {
 }
 
 /// The general registers and then the floating-point ones, each after its flavour and word count.
-fn thread_state(cpu: Cpu, Registers { ip, sp, fp, lr }: Registers) -> Record {
+fn thread_state(cpu: Cpu, registers: Registers) -> Record {
+    let (general, floating, words) = if cpu == Cpu::Arm64 {
+        (6, 17, 132)
+    } else {
+        (4, 5, 131)
+    };
+    let registers = general_registers(cpu, registers);
+    let mut state = Record::new(8);
+    state
+        .u32s(&[general, registers.len() / 4])
+        .raw(&registers.bytes);
+    state
+        .u32s(&[floating, words])
+        .u32s(&vec![0; words as usize]);
+    state
+}
+
+pub(crate) fn general_registers(cpu: Cpu, registers: Registers) -> Record {
+    const BSD_CALL: u64 = 2 << 24;
+    let Registers {
+        ip,
+        sp,
+        fp,
+        lr,
+        system_call,
+    } = registers;
     let mut state = Record::new(8);
     if cpu == Cpu::Arm64 {
         state
-            .u32s(&[6, 68])
-            .u64s(&[0; 29])
-            .u64s(&[fp, lr, sp, ip, 0])
-            .u32s(&[17, 132])
-            .u32s(&[0; 132]);
+            .u64s(&[0; 16])
+            .u64s(&[system_call])
+            .u64s(&[0; 12])
+            .u64s(&[fp, lr, sp, ip, 0]);
     } else {
         state
-            .u32s(&[4, 42])
-            .u64s(&[0; 6])
-            .u64s(&[fp, sp])
+            .u64s(&[BSD_CALL | system_call, 0, 0, 0, 0, 0, fp, sp])
             .u64s(&[0; 8])
             .u64s(&[ip, 0x202, 0x2b, 0, 0]);
-        state.u32s(&[5, 131]).u32s(&[0; 131]);
     }
     state
 }

@@ -104,7 +104,7 @@ fn enter_wow64(process: &mut Process) {
     }
 }
 
-fn context(cpu: Cpu, Registers { ip, sp, fp, lr }: Registers) -> Record {
+fn context(cpu: Cpu, Registers { ip, sp, fp, lr, .. }: Registers) -> Record {
     let mut context = Record::new(8);
     match cpu {
         Cpu::X86 => context

@@ -9,6 +9,8 @@ use std::io::{self, Seek, SeekFrom, Write};
 use std::ops::Range;
 use std::path::Path;
 
+pub(crate) use mach::general_registers as mach_registers;
+
 use crate::process::{Cpu, Os, Process};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -45,6 +45,9 @@ impl Process {
         };
         self.memory.write(base, &headers.bytes);
         self.map_sections(path, base, &sections);
+        if self.os == Os::MacOs {
+            self.memory.join_as_code(base, base + DATA);
+        }
         self.images.push(Image {
             path: path.to_owned(),
             base,
@@ -77,6 +80,8 @@ impl Process {
             list.u64s(&[*base, path, 0]);
         }
         let list = self.store(&list);
+        let in_shared_cache = self.cpu == Cpu::Arm64;
+        self.reserve_image(4 * PART);
         let infos = self.load_native(DYLD, [0; 4]).data.next;
         let base = infos - DATA;
         self.memory.write(
@@ -86,14 +91,10 @@ impl Process {
                 .u64s(&[list, 0, 0x100, base])
                 .bytes,
         );
-        let mut symbols = Record::new(8);
-        symbols
-            .u32s(&[1])
-            .raw(&[0x0f, 2])
-            .u16s(&[0])
-            .u64s(&[DATA])
-            .raw(b"\0_dyld_all_image_infos\0");
-        self.memory.write(base + LINK_EDIT, &symbols.bytes);
+        if in_shared_cache {
+            // Its code then follows another library's, in one segment.
+            self.memory.join_as_code(base - PART, base + DATA);
+        }
     }
 }
 
@@ -144,23 +145,28 @@ fn mach_headers(cpu: Cpu, path: &str, is_library: bool) -> Record {
     ];
     for (name, start, size, access) in segments {
         let protection = access.mach_protection();
+        let sections = u64::from(path == DYLD && start == DATA);
         commands
-            .u32s(&[0x19, 72])
+            .u32s(&[0x19, 72 + 80 * sections])
             .text(name, 16)
             .u64s(&[start, size, start, size])
-            .u32s(&[protection, protection, 0, 0]);
+            .u32s(&[protection, protection, sections, 0]);
+        if sections == 1 {
+            // The kernel finds the list of images by this section's name.
+            commands
+                .text("__all_image_info", 16)
+                .text(name, 16)
+                .u64s(&[DATA, 0x170])
+                .u32s(&[DATA, 3, 0, 0, 0, 0, 0, 0]);
+        }
     }
     let name_size = (path.len() as u64 + 1).next_multiple_of(8);
     let (file_type, count) = if path == DYLD {
-        // LC_SYMTAB and LC_DYSYMTAB for one exported symbol, then LC_ID_DYLINKER.
-        commands
-            .u32s(&[0x02, 24, LINK_EDIT, 1, LINK_EDIT + 16, 24])
-            .u32s(&[0x0b, 80, 0, 0, 0, 1, 1])
-            .u32s(&[0; 13]);
+        // LC_ID_DYLINKER.
         commands
             .u32s(&[0x0f, 16 + name_size, 12])
             .text(path, name_size + 4);
-        (7, 6)
+        (7, 4)
     } else if is_library {
         // LC_ID_DYLIB.
         commands

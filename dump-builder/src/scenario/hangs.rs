@@ -48,6 +48,14 @@ pub fn crash(clr: &mut Clr) {
     clr.crash(MAIN_THREAD, outer);
 }
 
+/// On macOS: `Orders.Submit` passes a null pointer to the system library, which writes to it.
+pub fn native_crash(clr: &mut Clr) {
+    launch(clr);
+    clr.call(MAIN_THREAD, "Orders.Submit", &[]);
+    clr.fault(MAIN_THREAD, 0x40);
+    clr.wait_for_createdump(MAIN_THREAD);
+}
+
 /// A garbage collection in its marking phase.
 pub fn collecting(clr: &mut Clr) {
     launch(clr);

@@ -7,16 +7,16 @@ use itertools::Itertools;
 use memchr::memmem;
 use serde::Serialize;
 
-use super::fault::{NativeFault, SIGABRT, from_runtime_record, from_signal};
+use super::dying::{SentSignal, dying_thread, waits_for_createdump};
+use super::fault::{NativeFault, SIGABRT, from_runtime_record, from_stack};
 use super::names::{is_application, source_name};
 use super::{Exception, ThreadException, ThreadExceptions};
 use crate::Session;
-use crate::dump::{Fault, FaultCode, Process, Writer};
+use crate::dump::{Fault, FaultCode, Process};
 use crate::fact::{Fact, Unavailable};
 use crate::stacks::{Frame, FrameKind, Stacks, ThreadStack};
 
 const SHOWN_FRAMES: usize = 16;
-const WAIT4: u64 = 61;
 
 #[derive(Serialize)]
 pub struct Crash {
@@ -74,6 +74,11 @@ impl Crash {
 impl Fact for Crash {
     fn compute(session: &Session) -> Result<Self, Unavailable> {
         let process = session.process()?;
+        if let Ok(SentSignal { name, .. }) = session.get() {
+            return Err(Unavailable::absent(format!(
+                "the process had not crashed: it was sent {name}"
+            )));
+        }
         let exceptions = session.get::<ThreadExceptions>().ok();
         let recorded = process.fault.as_ref().filter(|fault| !fault.requested);
         let thread = (recorded.map(|fault| fault.thread_id))
@@ -89,16 +94,12 @@ impl Fact for Crash {
             })?;
 
         let unknown = ThreadStack::default();
-        let stack = stack_of(session, thread).unwrap_or(&unknown);
-        // The runtime's handler ends in abort(), so the outermost signal is the one that started it.
-        let signalled = stack.signals.iter().rev().find_map(|signal| {
-            Some((
-                signal.frame,
-                from_signal(signal, thread, stack.frames.get(signal.frame)?.ip)?,
-            ))
-        });
-        let original = signalled.or_else(|| {
-            (process.os != Os::Windows).then(|| from_runtime_record(&process.reader(), stack))?
+        let stacks = session.get::<Stacks>().ok();
+        let stack = stacks
+            .and_then(|all| all.thread(thread))
+            .unwrap_or(&unknown);
+        let original = from_stack(process.os, stack).or_else(|| {
+            (process.os != Os::Windows).then(|| from_runtime_record(process, stack))?
         });
         let (start, fault) = match (original, recorded) {
             (Some((frame, fault)), _) => (Some(frame), Some(fault)),
@@ -119,7 +120,7 @@ impl Fact for Crash {
             // Without the runtime's data, its abort() is all that shows of a managed exception.
             None if exceptions.is_none()
                 && stack.signals.is_empty()
-                && waits_for_createdump(process, stack) =>
+                && waits_for_createdump(session, process, stack) =>
             {
                 Death::Exception
             }
@@ -180,46 +181,6 @@ fn is_system_code(frame: &Frame) -> bool {
         .unwrap_or_default()
         .to_ascii_lowercase();
     LIBRARIES.iter().any(|name| module.starts_with(name))
-}
-
-fn stack_of(session: &Session, os_id: u64) -> Option<&ThreadStack> {
-    session.get::<Stacks>().ok()?.thread(os_id)
-}
-
-/// The crashing thread of a dump that records no fault: one that the runtime has marked, or, in a
-/// core by an old `createdump`, the one that started that program and waits for it.
-fn dying_thread(
-    session: &Session,
-    process: &Process,
-    exceptions: Option<&ThreadExceptions>,
-) -> Option<u64> {
-    let marked = exceptions.and_then(|all| all.0.iter().find(|held| held.unhandled));
-    marked.map(|held| held.os_id).or_else(|| {
-        let waiting = process
-            .threads
-            .iter()
-            .filter(|thread| thread.system_call == Some(WAIT4));
-        // A dump on demand is started by the diagnostics thread, which runs no managed code and has no signal.
-        let is_dying = |stack: &&ThreadStack| {
-            waits_for_createdump(process, stack)
-                && (!stack.signals.is_empty() || stack.methods().next().is_some())
-        };
-        Some(
-            waiting
-                .filter_map(|thread| stack_of(session, thread.id))
-                .find(is_dying)?
-                .os_id,
-        )
-    })
-}
-
-fn waits_for_createdump(process: &Process, stack: &ThreadStack) -> bool {
-    let by_runtime = (stack.frames.iter().take(3))
-        .any(|frame| frame.site.module.as_deref() == Some("libcoreclr.so"));
-    let waits = process
-        .thread(stack.os_id)
-        .is_some_and(|thread| thread.system_call == Some(WAIT4));
-    process.writer == Writer::Createdump && waits && by_runtime
 }
 
 fn cause(

@@ -1,6 +1,5 @@
 //! A native fault in plain words.
 
-use heapwalk::memory::Reader;
 use heapwalk::target::Os;
 use serde::Serialize;
 
@@ -70,27 +69,38 @@ impl NativeFault {
     }
 }
 
+/// The signal that began a thread's death, and the index of the frame that it interrupted.
+/// The runtime's handler ends in abort(), so that is the outermost one.
+pub(super) fn from_stack(os: Os, stack: &ThreadStack) -> Option<(usize, Fault)> {
+    stack.signals.iter().rev().find_map(|signal| {
+        let ip = stack.frames.get(signal.frame)?.ip;
+        Some((signal.frame, from_signal(os, signal, stack.os_id, ip)?))
+    })
+}
+
 /// The fault that a signal frame records, if it is one that kills.
-pub(super) fn from_signal(signal: &SignalFrame, thread_id: u64, ip: u64) -> Option<Fault> {
+fn from_signal(os: Os, signal: &SignalFrame, thread_id: u64, ip: u64) -> Option<Fault> {
     let number = u32::try_from(signal.number?).ok()?;
+    let is_bus_error = number == if os == Os::MacOs { 10 } else { 7 };
     let name = match number {
         4 => "SIGILL",
         SIGABRT => "SIGABRT",
-        7 => "SIGBUS",
+        _ if is_bus_error => "SIGBUS",
         8 => "SIGFPE",
         SIGSEGV => "SIGSEGV",
         _ => return None,
     };
-    let by_processor = matches!(number, 7 | SIGSEGV) && (1..128).contains(&signal.code);
+    let by_processor = (is_bus_error || number == SIGSEGV) && (1..128).contains(&signal.code);
     let access = match signal.write {
         _ if signal.address == ip => Some(Access::Execute),
         write => write.map(|write| if write { Access::Write } else { Access::Read }),
     };
+    let code = FaultCode::Signal {
+        number,
+        code: signal.code,
+    };
     Some(Fault {
-        code: FaultCode::Signal {
-            number,
-            code: signal.code,
-        },
+        code,
         name: name.to_owned(),
         thread_id,
         ip: Some(ip),
@@ -99,26 +109,33 @@ pub(super) fn from_signal(signal: &SignalFrame, thread_id: u64, ip: u64) -> Opti
         parameters: Vec::new(),
         registers: None,
         assertion: None,
-        requested: false,
+        requested: os == Os::Linux && code.is_sent_signal(),
     })
 }
 
 /// An access violation in managed code, and the index of its frame. On Unix the runtime leaves the
 /// signal's handler at once, and carries the details on in a Windows exception record.
-pub(super) fn from_runtime_record(reader: &Reader, stack: &ThreadStack) -> Option<(usize, Fault)> {
+pub(super) fn from_runtime_record(
+    process: &Process,
+    stack: &ThreadStack,
+) -> Option<(usize, Fault)> {
     const ACCESS_VIOLATION: u32 = 0xc000_0005;
+    const MAX_FRAMES: usize = 4;
     const MAX_SLOTS: usize = 1 << 14;
-    let index = stack
-        .frames
-        .iter()
-        .position(|frame| frame.kind == FrameKind::Managed)?;
-    let frame = &stack.frames[index];
-    let slots = reader.words(stack.frames[0].sp, frame.sp).take(MAX_SLOTS);
-    // A code, flags, a link, the instruction, a count, the kind of access (always 0) and the address.
-    let mut records = slots
-        .filter(|&(_, record)| reader.u32(record) == Some(ACCESS_VIOLATION))
-        .map(|(_, record)| record + 8);
-    let record = records.find(|&record| reader.slot(record, 1) == Some(frame.ip))?;
+    let reader = process.reader();
+    // From .NET 9 the frames that dispatch an exception are managed too, and lie above the fault.
+    let mut managed = (stack.frames.iter().enumerate())
+        .filter(|(_, frame)| frame.kind == FrameKind::Managed)
+        .take(MAX_FRAMES);
+    let (index, frame, record) = managed.find_map(|(index, frame)| {
+        let slots = reader.words(stack.frames[0].sp, frame.sp).take(MAX_SLOTS);
+        // A code, flags, a link, the instruction, a count, the kind of access (always 0) and the address.
+        let record = slots
+            .filter(|&(_, record)| reader.u32(record) == Some(ACCESS_VIOLATION))
+            .map(|(_, record)| record + 8)
+            .find(|&record| reader.slot(record, 1) == Some(frame.ip))?;
+        Some((index, frame, record))
+    })?;
     let signal = SignalFrame {
         frame: index,
         number: Some(SIGSEGV as i32),
@@ -126,7 +143,10 @@ pub(super) fn from_runtime_record(reader: &Reader, stack: &ThreadStack) -> Optio
         address: reader.slot(record, 4)?,
         write: None,
     };
-    Some((index, from_signal(&signal, stack.os_id, frame.ip)?))
+    Some((
+        index,
+        from_signal(process.os, &signal, stack.os_id, frame.ip)?,
+    ))
 }
 
 fn meaning(fault: &Fault, os: Os) -> String {

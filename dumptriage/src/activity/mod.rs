@@ -6,6 +6,7 @@ mod connection_pools;
 mod crash;
 mod deep_stacks;
 mod dictionary_loops;
+mod dying;
 mod endpoints;
 mod exceptions;
 mod fault;
@@ -30,6 +31,7 @@ pub use connection_pools::{ConnectionPool, ConnectionPools};
 pub use crash::{Crash, Death};
 pub use deep_stacks::{DeepStack, DeepStacks};
 pub use dictionary_loops::{DictionaryLoop, DictionaryLoops};
+pub use dying::SentSignal;
 pub use endpoints::Endpoints;
 pub use exceptions::{
     Exception, ExceptionGroup, ExceptionOutline, HeapExceptions, ThreadException, ThreadExceptions,

@@ -8,12 +8,13 @@ use heapwalk::memory::Reader;
 use heapwalk::target::{Arch, Image, Os};
 use itertools::Itertools;
 
+use super::Crash;
 use super::monitors::Monitors;
 use super::names::{call_name, is_application, source_name};
 use super::search::library_is_named;
 use super::state::{State, classify, is_message_loop};
 use crate::Session;
-use crate::dump::Process;
+use crate::dump::{Process, Registers};
 use crate::fact::{Fact, Unavailable};
 use crate::stacks::{Frame, FrameKind, Method, MethodKind, Role, Stacks, ThreadStack};
 use crate::units::counted;
@@ -157,6 +158,7 @@ impl Fact for Activities {
         let monitors = session.get::<Monitors>().ok();
         let live = || stacks.threads.iter().filter(|thread| thread.alive);
         let in_kernel = kernel_waits(process);
+        let crashed = session.get::<Crash>().ok().map(|crash| crash.thread);
 
         let is_blocked = |stack: &ThreadStack| {
             in_kernel
@@ -182,6 +184,8 @@ impl Fact for Activities {
             activity.state = match (is_blocked(stack), call) {
                 _ if monitor.is_some() => State::EnteringLock,
                 (None, _) => State::Unknown,
+                // A thread that faulted in its own code has stopped there.
+                (Some(false), _) if crashed == Some(stack.os_id) => State::Unknown,
                 (Some(false), _) => State::Running,
                 _ if is_idle(stack) => State::Idle,
                 (_, Some((state, _))) => state,
@@ -251,12 +255,14 @@ fn named_frames(stack: &ThreadStack) -> impl Iterator<Item = &Method> {
 fn kernel_waits(process: &Process) -> BTreeMap<u64, Option<bool>> {
     let exact = process.os == Os::Linux && process.arch == Arch::X64;
     let threads = process.threads.iter().map(|thread| {
-        // The `syscall` instruction leaves its return address in rcx.
+        // The `syscall` instruction leaves its return address in rcx. To restart a call that a
+        // signal has broken into, the kernel steps back over the instruction's two bytes.
+        let has_called = |saved: &Registers| {
+            let past = saved.named("rcx").map(|rcx| rcx.wrapping_sub(saved.ip));
+            matches!(past, Some(0 | 2))
+        };
         let registers = thread.registers.as_ref().filter(|_| exact);
-        (
-            thread.id,
-            registers.map(|saved| saved.named("rcx") == Some(saved.ip)),
-        )
+        (thread.id, registers.map(has_called))
     });
     threads.collect()
 }

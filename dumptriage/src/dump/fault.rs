@@ -45,6 +45,25 @@ pub enum Access {
 }
 
 impl FaultCode {
+    /// Whether this is a Linux signal that asks for a core: `SIGQUIT`, or any that came from `kill`.
+    /// `abort` and `raise` use another code.
+    pub(crate) fn is_sent_signal(self) -> bool {
+        const SIGQUIT: u32 = 3;
+        const SIGXFSZ: u32 = 25;
+        const SI_USER: i32 = 0;
+        const SI_QUEUE: i32 = -1;
+        match self {
+            // The kernel sends this one in the process's own name.
+            Self::Signal {
+                number: SIGXFSZ, ..
+            } => false,
+            Self::Signal { number, code } => {
+                number == SIGQUIT || matches!(code, SI_USER | SI_QUEUE)
+            }
+            _ => false,
+        }
+    }
+
     /// Whether this is a Linux signal that the CPU raised for a known address.
     pub(super) fn is_signal_with_address(self) -> bool {
         const SIGBUS: u32 = 7;

@@ -17,6 +17,7 @@ pub use view::ThreadList;
 use heapwalk::code::GcState;
 
 use crate::Session;
+use crate::dump::Process;
 use crate::fact::{Fact, Unavailable};
 use crate::gap::Gap;
 use crate::progress::Task;
@@ -67,14 +68,18 @@ impl Fact for Stacks {
             stacks.threads.push(thread);
             task.advance(1);
         }
-        if let Some(gap) = what_is_missing(&stacks, &managed) {
+        if let Some(gap) = what_is_missing(process, &stacks, &managed) {
             session.note_gap(gap);
         }
         Ok(stacks)
     }
 }
 
-fn what_is_missing(stacks: &Stacks, managed: &Result<Managed, Unavailable>) -> Option<Gap> {
+fn what_is_missing(
+    process: &Process,
+    stacks: &Stacks,
+    managed: &Result<Managed, Unavailable>,
+) -> Option<Gap> {
     const TAKE_FULL_DUMP: &str = "Take a dump with the heap, or a full dump.";
     let managed = match managed {
         Ok(managed) => managed,
@@ -83,16 +88,16 @@ fn what_is_missing(stacks: &Stacks, managed: &Result<Managed, Unavailable>) -> O
             return Some(Gap::omitted(
                 "managed frames",
                 &unavailable.why,
-                TAKE_FULL_DUMP,
+                unavailable.remedy.as_deref().unwrap_or(TAKE_FULL_DUMP),
             ));
         }
     };
     if let Err(unproved) = managed.runtime.threads() {
-        return Some(Gap::omitted(
-            "managed thread ids",
-            unproved.to_string(),
-            TAKE_FULL_DUMP,
-        ));
+        let why = match process.kind.holds_heap() {
+            true => unproved.to_string(),
+            false => "this small dump lacks the runtime's list of threads".to_owned(),
+        };
+        return Some(Gap::omitted("managed thread ids", why, TAKE_FULL_DUMP));
     }
     if !managed.map.has_jitted_code() {
         return Some(Gap::omitted(

@@ -189,7 +189,7 @@ impl fmt::Display for Site {
     }
 }
 
-/// What the kernel saved when it delivered a signal on Linux.
+/// What the kernel saved when it delivered a signal.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct SignalFrame {
     /// The index in `frames` of the frame that was interrupted.

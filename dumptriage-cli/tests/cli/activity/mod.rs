@@ -5,6 +5,7 @@ mod crashes;
 mod hangs;
 mod oracle;
 mod runtimes;
+mod signals;
 mod verdicts;
 
 use serde_json::Value;

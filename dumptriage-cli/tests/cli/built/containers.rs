@@ -103,6 +103,51 @@ fn macos_cores() {
     );
 }
 
+/// Only the loader's list has the executable's path. On arm64 the loader is in the shared cache.
+#[test]
+fn a_macos_core_names_its_process_by_the_loaders_list() {
+    for cpu in [Cpu::X64, Cpu::Arm64] {
+        let info = core(cpu, Container::MachCore)
+            .build(scenario::zoo)
+            .json("info", &[]);
+        assert_eq!(info["dump"]["process"], "host", "{cpu:?}");
+        let paths: Vec<_> = rows(&info["modules"])
+            .iter()
+            .map(|module| &module["path"])
+            .collect();
+        for path in ["/app/host", "/usr/lib/dyld"] {
+            assert!(
+                paths.iter().any(|found| *found == path),
+                "{cpu:?}: {paths:?}"
+            );
+        }
+    }
+}
+
+/// The format records no fault, so it has to be read off the stack.
+#[test]
+fn a_macos_core_shows_its_crash() {
+    for cpu in [Cpu::X64, Cpu::Arm64] {
+        let setup = core(cpu, Container::MachCore);
+        let report = |run: fn(&mut Clr)| setup.build(run).json("triage", &[]);
+        assert_eq!(report(scenario::zoo)["verdict"]["status"], "healthy");
+        assert_eq!(
+            report(scenario::crash)["verdict"]["cause"],
+            "unhandled-exception"
+        );
+        let native = report(scenario::native_crash);
+        assert_eq!(native["verdict"]["cause"], "native-crash", "{cpu:?}");
+        let finding = native["findings"][0].to_string();
+        for words in [
+            "SIGSEGV",
+            "wrote to a null pointer (address 0x40)",
+            "Orders.Submit",
+        ] {
+            assert!(finding.contains(words), "{cpu:?}: no {words} in {finding}");
+        }
+    }
+}
+
 #[test]
 fn a_kernel_core_has_exact_counts_without_its_assemblies() {
     let dump = core(Cpu::X64, Container::KernelCore).build(scenario::zoo);

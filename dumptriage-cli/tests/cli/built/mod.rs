@@ -1,8 +1,9 @@
 //! Built dumps, for the runtimes and machines of which no real dump is at hand.
 //!
 //! They show that the reader agrees with the runtime's source as `dump-builder` follows it.
-//! That is less than a real dump shows; `x86` has the real ones.
+//! That is less than a real dump shows; `arm64` and `x86` have the real ones.
 
+mod arm64;
 mod containers;
 mod doctor;
 mod heaps;
@@ -137,4 +138,21 @@ pub fn verdict(report: &Value) -> (Option<&str>, Vec<&str>) {
         .collect();
     effects.sort();
     (report["verdict"]["cause"].as_str(), effects)
+}
+
+/// The name, count and bytes of the lab's own types, which are alike in every 64-bit run of a scenario.
+#[track_caller]
+pub fn lab_types(statistics: &Value) -> Vec<String> {
+    let is_own = |name: &str| name.starts_with("Lab.") && !name.contains("<>");
+    let own =
+        (rows(&statistics["types"]).iter()).filter(|row| row["name"].as_str().is_some_and(is_own));
+    let mut types: Vec<_> = own
+        .map(|row| format!("{} {} {}", row["name"], row["count"], row["bytes"]))
+        .collect();
+    assert!(
+        !types.is_empty(),
+        "none of the lab's types is in {statistics}"
+    );
+    types.sort();
+    types
 }

@@ -13,9 +13,7 @@ use crate::damage::copy::DumpCopy;
 
 /// Each dump whose name ends with one of `scenarios`, and its expected values.
 fn dumps(scenarios: &[&str]) -> Vec<(PathBuf, Value)> {
-    let Some(folder) = std::env::var_os("DUMPTRIAGE_X86")
-        .or_else(|| test_support::skip("DUMPTRIAGE_X86 is not set"))
-    else {
+    let Some(folder) = test_support::required_folder("DUMPTRIAGE_X86") else {
         return Vec::new();
     };
     let files = fs::read_dir(folder)

@@ -191,6 +191,12 @@ fn fault(process: &Process, signals: &[u16], info: Option<&[u8]>) -> Option<Faul
     };
     let width = process.arch.pointer_width();
     let address = info.and_then(|info| width.read(info, 8 + width.bytes() as usize));
+    let requested = match process.writer {
+        Writer::Gdb => matches!(number, SIGINT | SIGTRAP | SIGSTOP),
+        Writer::Kernel => info.is_some() && code.is_sent_signal(),
+        // It writes a code of 0 also where the runtime gave it none.
+        _ => false,
+    };
     Some(Fault {
         code,
         name: signal_name(number, detail)?,
@@ -201,7 +207,7 @@ fn fault(process: &Process, signals: &[u16], info: Option<&[u8]>) -> Option<Faul
         parameters: Vec::new(),
         registers: thread.registers.clone(),
         assertion: None,
-        requested: process.writer == Writer::Gdb && matches!(number, SIGINT | SIGTRAP | SIGSTOP),
+        requested,
     })
 }
 

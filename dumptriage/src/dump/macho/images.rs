@@ -12,6 +12,8 @@ use super::commands;
 use crate::dump::fields::Fields;
 use crate::dump::{Cause, Process, file_mappings, limits};
 
+const PAGE: usize = 4096;
+
 struct Found {
     image: Image,
     is_executable: bool,
@@ -30,6 +32,16 @@ pub(super) fn read(process: &mut Process) -> Result<(), Cause> {
     for header in code.filter_map(|region| image_at(&reader, region.start)) {
         found.insert(header.image.base, header);
         limits::MODULES.check(found.len() as u64)?;
+    }
+    // From macOS 13 the loader runs from the shared cache, in the midst of other libraries' code.
+    if found.values().all(|header| header.image_list.is_none()) {
+        let loader = (process.regions.iter())
+            .filter(|region| region.protection.execute)
+            .flat_map(|region| reader.captured(region.start, region.end))
+            .flat_map(|(start, bytes)| (start..start + bytes.len() as u64).step_by(PAGE))
+            .filter(|&page| reader.u32(page + 12) == Some(MH_DYLINKER))
+            .find_map(|page| image_at(&reader, page));
+        found.extend(loader.map(|header| (header.image.base, header)));
     }
     let lists = found.values().filter_map(|header| header.image_list);
     let lists =

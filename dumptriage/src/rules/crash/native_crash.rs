@@ -1,15 +1,18 @@
 use super::died_of;
-use crate::activity::Death;
-use crate::rules::{Class, Draft, Facts, Outcome, Rule, Subject, Thresholds, clear, fired};
+use crate::activity::{Death, SentSignal};
+use crate::rules::{
+    Class, Draft, Facts, Outcome, Rule, Severity, Subject, Thresholds, clear, fired,
+};
 
 pub(super) const RULE: Rule = Rule {
     id: "native-crash",
     class: Class::Crash,
     summary: "A processor fault or an abort in native or unsafe code ended the process",
     signal: "The dump records an access violation, illegal instruction, fast fail, C++ exception, abort or \
-        the like. On Linux the original signal is recovered from beneath the runtime's handler.",
+        the like. On Linux and macOS the original signal is recovered from beneath the runtime's handler.",
     why_it_matters: "No catch block can handle it, and the damage may have been done long before the fault.",
-    healthy: "A debugger's breakpoint, and a dump taken on demand. A near-null access in managed code is a \
+    healthy: "A debugger's breakpoint, and a dump taken on demand. A Linux signal that was sent to get a dump, \
+        as by `kill -ABRT`, is only noted. A near-null access in managed code is a \
         `NullReferenceException`, which belongs to unhandled-exception.",
     fix: "Check P/Invoke signatures, buffer sizes and the lifetime of callback delegates; update or remove the module.",
     verified: "Real Linux crashes of .NET in libc and in unsafe code, and public Windows, Linux and macOS \
@@ -20,6 +23,15 @@ pub(super) const RULE: Rule = Rule {
 };
 
 fn check(facts: &Facts, _: &Thresholds) -> Outcome {
+    if let Ok(SentSignal { name }) = facts.get() {
+        return fired(
+            Draft::new(Severity::Info, format!("The process did not crash: it was sent {name}"))
+                .evidence("The signal came from `kill` or the terminal, not from a fault or a call to abort()")
+                .fix("If nobody asked for this dump, look for a watchdog that took the process to be hung.")
+                .key(name)
+                .next(&["threads"]),
+        );
+    }
     let crash = died_of(facts, &[Death::NativeFault])?;
     let Some(fault) = &crash.fault else {
         return clear("the dump records no fault");

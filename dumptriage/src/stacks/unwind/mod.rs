@@ -151,11 +151,14 @@ impl<'s> Unwinder<'s> {
         stack: &Range<u64>,
     ) -> Found {
         let state = &walk.state;
-        if self.sites.process.os == Os::Linux
-            && state.is_return
+        if state.is_return
             && !place.is_managed
-            && let Some((interrupted, signal)) =
-                signal::step(&self.memory, state, thread.frames.len())
+            && let Some((interrupted, signal)) = signal::step(
+                self.sites.process.os,
+                &self.memory,
+                state,
+                thread.frames.len(),
+            )
         {
             thread.signals.push(signal);
             return Ok((interrupted, Trust::Context));
@@ -237,8 +240,10 @@ impl<'s> Unwinder<'s> {
 
     fn is_plausible(&self, state: &State, caller: &State, stack: &Range<u64>) -> bool {
         let is_other_stack = !is_on(stack, caller.sp) && self.memory.is_captured(caller.sp);
+        // On arm64 a signal's handler returns into the kernel's own page of code, which dumps leave out.
+        let ends_signal = || signal::step(self.sites.process.os, &self.memory, caller, 0).is_some();
         (advances(state, caller) || is_other_stack)
-            && self.sites.is_code(caller.within()) != Some(false)
+            && (self.sites.is_code(caller.within()) != Some(false) || ends_signal())
     }
 
     /// The stack that `sp` is on: the thread's own, or else the memory around it.

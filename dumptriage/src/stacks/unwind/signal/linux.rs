@@ -1,14 +1,11 @@
 //! The frame that Linux pushes to deliver a signal.
-//!
-//! It is recognised by its contents, since the trampoline's code and unwind data may be missing.
 
 use heapwalk::memory::Reader;
 use heapwalk::target::Arch;
 
-use super::state::State;
+use super::State;
 use crate::stacks::SignalFrame;
 
-/// The interrupted state and the signal, if a handler has just been unwound to reach `state`.
 pub(super) fn step(memory: &Reader, state: &State, frame: usize) -> Option<(State, SignalFrame)> {
     let sp = state.exact_sp()?;
     let (interrupted, info, write) = match state.arch {
@@ -64,14 +61,20 @@ fn arm64(memory: &Reader, info: u64) -> Option<(State, u64, Option<bool>)> {
     const FIRST_REGISTER: u64 = (128 + 176 + 8) / 8;
     const FIRST_RECORD: u64 = 128 + 176 + 288;
     const FLOATING_POINT_RECORD: u64 = 528 << 32 | 0x4650_8001;
+    const SYNDROME_RECORD: u64 = 16 << 32 | 0x4553_5201;
     memory
         .u64(info.checked_add(FIRST_RECORD)?)
         .filter(|&record| record == FLOATING_POINT_RECORD)?;
     let saved = |index: u64| memory.slot(info, FIRST_REGISTER + index);
     let registers = (0..31).filter_map(|number| Some((number, saved(number as u64)?)));
+    // After a fault, the next record has the exception's syndrome.
+    let next = info + FIRST_RECORD + 528;
+    let write = (memory.u64(next) == Some(SYNDROME_RECORD))
+        .then(|| super::is_arm64_write(memory.u32(next + 8)?))
+        .flatten();
     Some((
         State::new(Arch::Arm64, saved(32)?, saved(31)?, registers),
         info,
-        None,
+        write,
     ))
 }

@@ -1,0 +1,73 @@
+//! The frame that macOS pushes to deliver a signal: a `siginfo` and then a `ucontext`, which points
+//! at the saved registers.
+
+use heapwalk::memory::Reader;
+use heapwalk::target::Arch;
+
+use super::State;
+use crate::stacks::SignalFrame;
+
+const INFO_SIZE: u64 = 104;
+/// More than the whole frame, even with the AVX-512 registers.
+const SPAN: u64 = 4096;
+
+pub(super) fn step(memory: &Reader, state: &State, frame: usize) -> Option<(State, SignalFrame)> {
+    // The trampoline's first act is to save the frame pointer, and on arm64 the link register too.
+    let saved = if state.arch == Arch::Arm64 { 16 } else { 8 };
+    let entry_sp = state.fp()?.checked_add(saved)?;
+    let above = entry_sp..entry_sp.checked_add(SPAN)?;
+    // The kernel notes in `uc_stack` the stack pointer that it started the trampoline with.
+    let (context, machine) = memory
+        .words(above.start + INFO_SIZE, above.end)
+        .filter(|&(_, word)| word == entry_sp)
+        .find_map(|(at, _)| {
+            let (link, machine) = (memory.slot(at, 3)?, memory.slot(at, 5)?);
+            (link == 0 && above.contains(&machine)).then_some((at - 8, machine))
+        })?;
+    let info = context - INFO_SIZE;
+    let number = memory.i32(info).filter(|number| (1..32).contains(number))?;
+    let (interrupted, write) = match state.arch {
+        Arch::X64 => x64(memory, machine)?,
+        Arch::Arm64 => arm64(memory, machine)?,
+        _ => return None,
+    };
+    let signal = SignalFrame {
+        frame,
+        number: Some(number),
+        code: memory.i32(info + 8)?,
+        address: memory.u64(info + 24)?,
+        write,
+    };
+    Some((interrupted, signal))
+}
+
+/// Two words about the exception come before the registers.
+fn register(memory: &Reader, machine: u64, index: u64) -> Option<u64> {
+    memory.slot(machine, 2 + index)
+}
+
+fn x64(memory: &Reader, machine: u64) -> Option<(State, Option<bool>)> {
+    const PAGE_FAULT: u16 = 14;
+    /// The kernel's order, in the instruction encoding's numbers.
+    const SAVED: [usize; 16] = [0, 3, 1, 2, 7, 6, 5, 4, 8, 9, 10, 11, 12, 13, 14, 15];
+    let saved = |index| register(memory, machine, index);
+    let registers = SAVED
+        .into_iter()
+        .zip(0..)
+        .filter_map(|(number, index)| Some((number, saved(index)?)));
+    let write = (memory.u16(machine)? == PAGE_FAULT).then_some(memory.u32(machine + 4)? & 2 != 0);
+    Some((
+        State::new(Arch::X64, saved(16)?, saved(7)?, registers),
+        write,
+    ))
+}
+
+fn arm64(memory: &Reader, machine: u64) -> Option<(State, Option<bool>)> {
+    let saved = |index| register(memory, machine, index);
+    let registers = (0..31).filter_map(|number| Some((number, saved(number as u64)?)));
+    let write = super::is_arm64_write(memory.u32(machine + 8)?);
+    Some((
+        State::new(Arch::Arm64, saved(32)?, saved(31)?, registers),
+        write,
+    ))
+}
