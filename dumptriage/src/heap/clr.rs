@@ -49,6 +49,15 @@ impl Fact for Clr {
                     TAKE_A_HEAP_DUMP,
                 ))
             }
+            Err(NoRuntime::Unreadable { image, unproved }) if process.memory.lost_bytes() > 0 => {
+                Err(Unavailable::missing(
+                    format!(
+                        "{image} is loaded, but too much of its data is cut off (the check \"{}\" failed)",
+                        unproved.check
+                    ),
+                    "Copy or take the dump again.",
+                ))
+            }
             Err(unreadable) => Err(Unavailable::missing(
                 unreadable.to_string(),
                 REPORT_THE_LAYOUT,

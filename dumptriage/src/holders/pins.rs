@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use heapwalk::bcl::Operation;
 use heapwalk::roots::{Handle, HandleKind};
+use heapwalk::target::Os;
 use heapwalk::{Object, Runtime};
 use itertools::Itertools;
 use rustc_hash::FxHashSet;
@@ -183,13 +184,20 @@ fn connections(session: &Session) -> Result<u64, Unavailable> {
     Ok(found.filter(|&(node, _)| liveness.is_live(node)).count() as u64)
 }
 
-pub struct OtherPins(pub PinGroup);
+pub struct OtherPins {
+    pub group: PinGroup,
+    /// Windows pins the buffers of its I/O, and only field names lead from an operation to them.
+    pub may_serve_io: bool,
+}
 
 impl Fact for OtherPins {
     fn compute(session: &Session) -> Result<Self, Unavailable> {
         let pins = loose_pins(session)?;
         let subjects = pins.iter().map(|pin| pin.object).dedup().collect();
-        PinGroup::new(session, pins.len(), subjects, &pins).map(Self)
+        Ok(Self {
+            group: PinGroup::new(session, pins.len(), subjects, &pins)?,
+            may_serve_io: session.process()?.os == Os::Windows && named_runtime(session).is_err(),
+        })
     }
 }
 

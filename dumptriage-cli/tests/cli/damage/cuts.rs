@@ -9,7 +9,7 @@ use super::{DEADLOCK, WINDOWS, ZOO, assert_nothing_invented, assert_partial, sur
 use crate::built::{SERVER, Setup, number};
 
 /// `truths` are what is wrong with the process. A part of its dump may blame one of them or
-/// nothing: without type names, the model case shows its pins but not their owner.
+/// nothing: without type names, the model case shows its holes but not whose pins make them.
 fn cut_everywhere(name: &str, truths: &[&str]) {
     let dump = test_support::dump(name).unwrap();
     let (copy, expected) = (DumpCopy::of(&dump.path()), dump.expected());
@@ -57,7 +57,6 @@ fn a_windows_dump_cut_anywhere() {
         &[
             "unbounded-collection",
             "async-pinned-overlapped",
-            "pinned-handles",
             "heap-fragmentation",
         ],
     );

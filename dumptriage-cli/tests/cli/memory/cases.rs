@@ -254,7 +254,8 @@ fn distinct_strings_are_not_duplicates() {
 #[test]
 fn pins() {
     fires("pins lost", "pinned-handles", |finding| {
-        says(finding, "in place: 1,500 Byte[]")
+        says(finding, "in place: 1,500 Byte[]");
+        says(finding, "No live object refers to such an object")
     });
     // The runtime pins one object of its own.
     stays_clear("pins freed", "pinned-handles", "1 pinned handle in");

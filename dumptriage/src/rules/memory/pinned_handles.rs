@@ -1,4 +1,7 @@
 use super::findings::{pinning, program, segments, tally};
+use crate::fact::Unavailable;
+use crate::graph::Liveness;
+use crate::heap::ObjectIndex;
 use crate::holders::{OtherPins, PinGroup, short_field};
 use crate::rules::{Class, Draft, Facts, Outcome, Rule, Threshold, Thresholds, clear, fired};
 use crate::units::{count, counted};
@@ -33,7 +36,10 @@ pub(super) const RULE: Rule = Rule {
 };
 
 fn check(facts: &Facts, limits: &Thresholds) -> Outcome {
-    let OtherPins(group) = facts.get()?;
+    let OtherPins {
+        group,
+        may_serve_io,
+    } = facts.get()?;
     if !is_leak(group, limits) {
         return clear(format!(
             "{} in {}; fires at {}, or at {} in half of the segments",
@@ -41,6 +47,12 @@ fn check(facts: &Facts, limits: &Thresholds) -> Outcome {
             segments(group),
             limits.show(HANDLES),
             limits.show(SPREAD)
+        ));
+    }
+    if *may_serve_io {
+        return Err(Unavailable::missing(
+            "without type names, pins for overlapped I/O cannot be told from the program's own",
+            "Pass the runtime's folder with --binaries.",
         ));
     }
     let title = format!(
@@ -56,8 +68,9 @@ fn check(facts: &Facts, limits: &Thresholds) -> Outcome {
                 "Look for the pinning where {} is set.",
                 short_field(&holding.place.holder)
             )),
-            false if holding.place.holder == "pinned handle" => draft
-                .evidence("Only the handle keeps such an object alive: look for a GCHandle.Alloc without a Free."),
+            false if holding.place.holder == "pinned handle" => {
+                draft.evidence_lines(who_else_holds(facts, holding.address))
+            }
             false => draft,
         };
     }
@@ -69,6 +82,25 @@ fn check(facts: &Facts, limits: &Thresholds) -> Outcome {
             .next(&["gcroot", "--type", name]);
     }
     fired(draft)
+}
+
+/// The handle is always the shortest path to a pinned object, and seldom the only one.
+fn who_else_holds(facts: &Facts, pinned: u64) -> Option<String> {
+    let session = facts.session().ok()?;
+    let (heap, liveness) = (session.heap_graph().ok()?, session.get::<Liveness>().ok()?);
+    let node = session.get::<ObjectIndex>().ok()?.node(pinned)?;
+    let referrers = heap.graph.referrers(node);
+    match referrers.into_iter().find(|&node| liveness.is_live(node)) {
+        Some(holder) => Some(format!(
+            "A live {} refers to such an object too: look for the pinning there.",
+            heap.source.type_name(heap.graph.type_of(holder))
+        )),
+        None if session.gaps().iter().any(|gap| gap.damage) => None,
+        None => Some(
+            "No live object refers to such an object: look for a GCHandle.Alloc without a Free."
+                .to_owned(),
+        ),
+    }
 }
 
 pub(super) fn is_leak(group: &PinGroup, limits: &Thresholds) -> bool {

@@ -85,13 +85,13 @@ fn leaked<'f>(facts: &'f Facts) -> Vec<(&'static str, &'f [u64])> {
     let pins = facts
         .get::<OtherPins>()
         .into_iter()
-        .filter(|pins| pinned_handles::is_leak(&pins.0, &usual));
+        .filter(|pins| pinned_handles::is_leak(&pins.group, &usual));
     let timers = facts
         .get::<Timers>()
         .into_iter()
         .flat_map(|timers| &timers.groups);
     (io.map(|pins| ("I/O operations that pin memory", &pins.group.subjects[..])))
-        .chain(pins.map(|pins| ("pinned objects", &pins.0.subjects[..])))
+        .chain(pins.map(|pins| ("pinned objects", &pins.group.subjects[..])))
         .chain(
             timers
                 .filter(|group| timer_leak::is_leak(group, &usual))
