@@ -1,9 +1,9 @@
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use dumptriage::Status;
 use dumptriage::diff::{Diff, HolderChange, Measure, TypeChange, signed};
 use dumptriage::units::{count, size};
+use dumptriage::{Session, Status};
 use itertools::Itertools;
 
 use crate::args::{Common, ReportFlags};
@@ -29,9 +29,14 @@ pub struct Args {
     flags: ReportFlags,
 }
 
-pub fn run(args: &Args, common: &Common, out: &mut Output) -> Result<(), Failure> {
+pub fn run(
+    args: &Args,
+    loaded: Option<&Session>,
+    common: &Common,
+    out: &mut Output,
+) -> Result<(), Failure> {
     let flags = &args.flags;
-    let mut diff = Diff::of(&args.dumps, &common.options(), &flags.config()?)?;
+    let mut diff = Diff::of(&args.dumps, loaded, &common.options(), &flags.config()?)?;
     flags.write_html(|| crate::html::diff(&diff))?;
     flags.gate(diff.failing_severities(), out);
     out.gaps_shown(&diff.completeness.gaps);

@@ -2,6 +2,7 @@ use std::fs::File;
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
+use dumptriage::Session;
 use dumptriage::flame::{self, HotFrame, Hottest, Input, Profile, Unit};
 use itertools::Itertools;
 
@@ -49,7 +50,12 @@ fn is_standard_stream(path: &Path) -> bool {
     path == Path::new("-")
 }
 
-pub fn run(args: &Args, common: &Common, out: &mut Output) -> Result<(), Failure> {
+pub fn run(
+    args: &Args,
+    loaded: Option<&Session>,
+    common: &Common,
+    out: &mut Output,
+) -> Result<(), Failure> {
     let to_stdout = match &args.out {
         Some(path) => is_standard_stream(path),
         None => args.folded || !(out.json || io::stdout().is_terminal()),
@@ -59,7 +65,11 @@ pub fn run(args: &Args, common: &Common, out: &mut Output) -> Result<(), Failure
             "--json and the graph cannot both go to standard output; give --out FILE".into(),
         ));
     }
-    let mut profile = load(&args.input, args, common, out)?;
+    // A shell puts its own dump first.
+    let mut profile = match loaded {
+        Some(session) => of_dump(session, args, out)?,
+        None => load(&args.input, args, common, out)?,
+    };
     if let Some(path) = &args.later {
         let before = std::mem::replace(&mut profile, load(path, args, common, out)?);
         let is_recording = |unit| matches!(unit, Unit::Samples | Unit::Events);
@@ -117,12 +127,21 @@ fn load(path: &Path, args: &Args, common: &Common, out: &mut Output) -> Result<P
     } else {
         Input::read(io::stdin().lock(), &options, event)?
     };
-    let (profile, gaps) = match input {
-        Input::Text(profile, gaps) => (Ok(profile), gaps),
-        Input::Dump(session) if args.stacks => (flame::thread_stacks(&session), session.gaps()),
-        Input::Dump(session) => (flame::retained_memory(&session), session.gaps()),
+    match input {
+        Input::Dump(session) => of_dump(&session, args, out),
+        Input::Text(profile, gaps) => {
+            out.report_gaps(&gaps);
+            Ok(profile)
+        }
+    }
+}
+
+fn of_dump(session: &Session, args: &Args, out: &mut Output) -> Result<Profile, Failure> {
+    let profile = match args.stacks {
+        true => flame::thread_stacks(session),
+        false => flame::retained_memory(session),
     };
-    out.report_gaps(&gaps);
+    out.report_gaps(&session.gaps());
     Ok(profile?)
 }
 

@@ -9,7 +9,7 @@ mod series;
 mod stuck;
 mod trend;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
@@ -49,30 +49,31 @@ pub struct DumpRow {
 
 impl Diff {
     /// Compares two or more dumps, in order of capture if all record it and otherwise as given.
-    pub fn of(paths: &[PathBuf], options: &Options, config: &Config) -> Result<Self, Error> {
+    /// A path that is already `loaded` is not opened again.
+    pub fn of(
+        paths: &[PathBuf],
+        loaded: Option<&Session>,
+        options: &Options,
+        config: &Config,
+    ) -> Result<Self, Error> {
         assert!(paths.len() >= 2, "a diff needs two dumps");
         let mut tracker = Tracker::default();
         let mut samples = Vec::new();
         let mut open = None;
         for path in paths {
-            drop(open.take());
-            let session = open.insert(Session::open(path, options)?);
+            let session = session_of(path, loaded, &mut open, options)?;
             samples.push(Sample::of(session, &mut tracker));
         }
         if samples.iter().all(|sample| sample.captured_at.is_some()) {
             samples.sort_by_key(|sample| sample.captured_at);
         }
-        let last = &samples[samples.len() - 1].path;
-        let session = match open.filter(|session| session.path() == last) {
-            Some(session) => session,
-            None => Session::open(last, options)?,
-        };
+        let session = session_of(&samples[samples.len() - 1].path, loaded, &mut open, options)?;
 
         let series = Series::new(&samples, &tracker);
         let gaps = gaps(&samples, &series);
         let facts = Facts::given().with(series.clone());
         let (verdict, findings, checks) =
-            crate::rules::judge(RULES, &facts, config, &session, &gaps);
+            crate::rules::judge(RULES, &facts, config, session, &gaps);
         let row = |sample: Sample| DumpRow {
             path: sample.path.to_string_lossy().into_owned(),
             info: sample.info,
@@ -99,6 +100,20 @@ impl Diff {
             .filter(|finding| finding.accepted.is_none());
         open.map(|finding| finding.severity)
     }
+}
+
+/// Closes the dump in `open` before it opens another, so that only one is in memory.
+fn session_of<'a>(
+    path: &Path,
+    loaded: Option<&'a Session>,
+    open: &'a mut Option<Session>,
+    options: &Options,
+) -> Result<&'a Session, Error> {
+    if let Some(session) = loaded.filter(|session| session.path() == path) {
+        return Ok(session);
+    }
+    let kept = open.take().filter(|session| session.path() == path);
+    Ok(open.insert(kept.map_or_else(|| Session::open(path, options), Ok)?))
 }
 
 /// What could not be read or compared, damage first.

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::{Profile, from_text};
 use crate::dump::unpack::{self, Wanted};
-use crate::dump::{Cause, DUMPS};
+use crate::dump::{Cause, DUMPS, Dump};
 use crate::gap::Gap;
 use crate::{Error, Options, Session};
 
@@ -39,7 +39,8 @@ impl Input {
         let unpacked = unpack::open(path, &DUMPS_AND_TEXT)?;
         let bytes = &unpacked.bytes;
         if (DUMPS.accepts)(&bytes[..bytes.len().min(unpack::HEAD)]) {
-            return Ok(Self::Dump(Box::new(Session::open(path, options)?)));
+            let dump = Dump::of(unpacked, path, options)?;
+            return Ok(Self::Dump(Box::new(Session::of(path, options, dump))));
         }
         let (profile, mut gaps) = from_text(&bytes[..], event)
             .map_err(|error| Error::new(path, Cause::Foreign(error.to_string())))?;
