@@ -46,6 +46,23 @@ fn every_wrapping_and_name_gives_the_same_result() {
 }
 
 #[test]
+fn a_zip_of_too_many_entries_is_refused() {
+    let mut archive = zip::ZipWriter::new(Cursor::new(Vec::new()));
+    let stored = SimpleFileOptions::default().compression_method(zip::CompressionMethod::Stored);
+    for index in 0..100_001 {
+        archive.start_file(index.to_string(), stored).unwrap();
+    }
+    let folder = tempfile::tempdir().unwrap();
+    let path = write(&folder, "many.zip", archive.finish().unwrap().into_inner());
+    let run = dumptriage!("info", path).exits(4);
+    assert!(
+        run.stderr.contains("limit of 100,000 entries"),
+        "{}",
+        run.stderr
+    );
+}
+
+#[test]
 fn a_zip_needs_exactly_one_dump() {
     let (folder, core) = (tempfile::tempdir().unwrap(), small_core(1, 1));
     let several = write(

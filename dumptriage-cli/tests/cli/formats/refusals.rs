@@ -50,6 +50,23 @@ fn a_missing_binaries_folder_is_named() {
     assert!(run.stderr.contains("no-such-folder"), "{}", run.stderr);
 }
 
+/// Links are followed, so 1,000 of them to one folder of 1,000 files pass the limit.
+#[cfg(unix)]
+#[test]
+fn too_many_binaries_are_refused() {
+    let (files, links) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+    for name in (0..1000).map(|index| index.to_string()) {
+        write(&files, &name, "");
+        std::os::unix::fs::symlink(&files, links.path().join(name)).unwrap();
+    }
+    let run = dumptriage!("info", linux_dump().path(), "--binaries", links.path()).exits(4);
+    assert!(
+        run.stderr.contains("limit of 1,000,000 files"),
+        "{}",
+        run.stderr
+    );
+}
+
 #[test]
 fn a_cut_dump_says_exactly_how_much_is_missing() {
     let folder = tempfile::tempdir().unwrap();
