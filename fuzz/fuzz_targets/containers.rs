@@ -14,6 +14,9 @@ fn read(file: Bytes) {
 }
 
 edited_target!(
-    seeds::built(scenario::crash).map(Seed::headers).collect(),
+    seeds::built(scenario::crash)
+        .chain(seeds::stored())
+        .map(Seed::headers)
+        .collect(),
     read
 );

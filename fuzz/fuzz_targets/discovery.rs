@@ -1,23 +1,24 @@
-//! Finding the runtime's structures, and every rule on what was found.
+//! Finding the runtime's structures.
 #![no_main]
 
 use bytes::Bytes;
 use dump_builder::scenario;
-use dumptriage::Config;
+use dumptriage_fuzz::discovery::{STEPS, addresses_read};
 use dumptriage_fuzz::{Seed, edited_target, open, seeds};
 
 fn dumps() -> Vec<Seed> {
     let built = [scenario::zoo, scenario::deadlock, scenario::crash]
         .into_iter()
         .flat_map(seeds::built);
-    built
-        .map(|dump| Seed::of_dump(dump, seeds::words_in_use))
+    (built.chain(seeds::stored()))
+        .map(|dump| Seed::of_dump(dump, |session| addresses_read(session, &STEPS)))
         .collect()
 }
 
 fn read(file: Bytes) {
-    if let Some(session) = open(file) {
-        session.triage(&Config::default());
+    let Some(session) = open(file) else { return };
+    if let Ok(runtime) = session.runtime() {
+        STEPS.iter().for_each(|step| step(runtime));
     }
 }
 

@@ -12,6 +12,8 @@ fn read(file: Bytes) {
 }
 
 edited_target!(
-    vec![Seed::of_dump(seeds::native_core(), seeds::words_in_use)],
+    vec![Seed::of_dump(seeds::native_core(), |session| vec![
+        seeds::words_in_use(session)
+    ])],
     read
 );

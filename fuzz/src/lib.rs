@@ -3,6 +3,7 @@
 //! Random bytes are never a dump, so an input is a list of edits to a valid file: its first byte
 //! picks the seed, and every twelve bytes after that change one of the seed's places of interest.
 
+pub mod discovery;
 pub mod seeds;
 
 use std::path::Path;
@@ -15,57 +16,58 @@ use dumptriage::{Options, Session};
 /// A valid file, and the offsets in it that are worth changing.
 pub struct Seed {
     file: Bytes,
-    places: Vec<usize>,
+    /// Each group is picked as often as another, however small it is.
+    places: Vec<Vec<usize>>,
 }
 
 impl Seed {
     /// Every byte is a place.
     pub fn whole(file: Vec<u8>) -> Self {
         Self {
-            places: (0..file.len().saturating_sub(8)).collect(),
+            places: vec![(0..file.len().saturating_sub(8)).collect()],
             file: file.into(),
         }
     }
 
-    /// The places are the bytes before the dump's memory.
+    /// The places are the bytes before the dump's memory, and the start of each module.
     pub fn headers(file: Vec<u8>) -> Self {
-        let first = |session: &Session| {
-            session
-                .process()
-                .unwrap()
-                .memory
-                .ranges()
+        let mut seed = Self::of_dump(file, |session| {
+            let process = session.process().unwrap();
+            let starts = process.memory.ranges().iter().map(|range| range.start);
+            let modules = process
+                .modules
                 .iter()
-                .map(|range| range.start)
-                .collect()
-        };
-        let Self { file, places } = Self::of_dump(file, first);
-        Self {
-            file,
-            places: (0..places.into_iter().min().unwrap_or(0))
-                .step_by(2)
-                .collect(),
-        }
+                .flat_map(|module| module.base..module.base + 512);
+            vec![starts.collect(), modules.step_by(4).collect()]
+        });
+        let memory = seed.places[0].iter().min().copied().unwrap_or(0);
+        seed.places[0] = (0..memory).step_by(2).collect();
+        // The header proper and the first entries of its tables.
+        seed.places.push((0..memory.min(512)).step_by(2).collect());
+        seed
     }
 
-    /// `addresses` chooses places in the dumped process's memory.
-    pub fn of_dump(file: Vec<u8>, addresses: impl FnOnce(&Session) -> Vec<u64>) -> Self {
+    /// `addresses` chooses groups of places in the dumped process's memory.
+    pub fn of_dump(file: Vec<u8>, addresses: impl FnOnce(&Session) -> Vec<Vec<u64>>) -> Self {
         let file = Bytes::from(file);
         let session = open(file.clone()).expect("a seed is a valid dump");
         let memory = &session.process().expect("a seed is a process").memory;
-        let runs = addresses(&session)
-            .into_iter()
-            .map(|address| memory.run(address));
-        let places: Vec<_> = runs
-            .filter(|run| run.len() >= 8)
-            .map(|run| run.as_ptr().addr() - file.as_ptr().addr())
-            .collect();
+        let offsets = |group: Vec<u64>| -> Vec<usize> {
+            let runs = group.into_iter().map(|address| memory.run(address));
+            runs.filter(|run| run.len() >= 8)
+                .map(|run| run.as_ptr().addr() - file.as_ptr().addr())
+                .collect()
+        };
+        let groups = addresses(&session).into_iter().map(offsets);
+        let places: Vec<_> = groups.filter(|group| !group.is_empty()).collect();
         assert!(!places.is_empty(), "a seed has nothing to change");
         Self { file, places }
     }
 
     fn place(&self, index: u64) -> usize {
-        self.places[(index % self.places.len() as u64) as usize]
+        let (index, groups) = (index as usize, self.places.len());
+        let group = &self.places[index % groups];
+        group[index / groups % group.len()]
     }
 
     /// Changes the file in place, since a copy would take longer than most runs.

@@ -3,8 +3,8 @@
 use std::path::Path;
 use std::process::Command;
 
-use dump_builder::{Clr, Container, Cpu, Gc, Os, Process, Version};
-use dumptriage::{Options, Session};
+use dump_builder::{Clr, Container, Cpu, Gc, Os, Process, Version, scenario};
+use dumptriage::Session;
 
 /// One dump of `scenario` for each kind of runtime, CPU and container.
 pub fn built(scenario: fn(&mut Clr)) -> impl Iterator<Item = Vec<u8>> {
@@ -46,25 +46,51 @@ pub fn built(scenario: fn(&mut Clr)) -> impl Iterator<Item = Vec<u8>> {
             Container::MachCore,
         ),
     ];
-    setups
-        .into_iter()
-        .map(move |(version, os, cpu, gc, container)| {
-            let mut process = Process::new(os, cpu, 0);
-            let mut clr = Clr::start(&mut process, version, gc);
-            scenario(&mut clr);
-            clr.finish();
-            written(|path| process.write(container, path).unwrap())
-        })
+    setups.into_iter().map(move |setup| build(setup, scenario))
 }
 
-/// A real dump of `testdata/`, unpacked.
-pub fn stored(name: &str) -> Vec<u8> {
-    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("../testdata/{name}.dmp.zst"));
-    Session::open(path, &Options::default())
-        .unwrap()
-        .dump()
-        .bytes()
-        .to_vec()
+fn build(
+    (version, os, cpu, gc, container): (Version, Os, Cpu, Gc, Container),
+    scenario: fn(&mut Clr),
+) -> Vec<u8> {
+    let mut process = Process::new(os, cpu, 0);
+    let mut clr = Clr::start(&mut process, version, gc);
+    scenario(&mut clr);
+    clr.finish();
+    written(|path| process.write(container, path).unwrap())
+}
+
+/// The real dumps of `testdata/`, unpacked.
+pub fn stored() -> impl Iterator<Item = Vec<u8>> {
+    let names = [
+        "linux-x64-net8-wks-heap-zoo",
+        "linux-x64-net10-wks-heap-deadlock",
+        "win-x64-net3-wks-full-socket-pool",
+    ];
+    let read = |name| std::fs::read(test_support::dump(name).unwrap().path()).unwrap();
+    names.into_iter().map(read)
+}
+
+/// A macOS process with a signal on its stack, for each CPU.
+pub fn signalled() -> impl Iterator<Item = Vec<u8>> {
+    [Cpu::X64, Cpu::Arm64].into_iter().map(|cpu| {
+        let setup = (
+            Version::Core31,
+            Os::MacOs,
+            cpu,
+            Gc::Workstation,
+            Container::MachCore,
+        );
+        build(setup, scenario::native_crash)
+    })
+}
+
+/// A file of the lab program's build. Needs the .NET SDK.
+pub fn lab_file(name: &str) -> Vec<u8> {
+    let binaries = test_support::Lab::new("zoo")
+        .binaries_args()
+        .expect("the .NET SDK");
+    std::fs::read(Path::new(&binaries[1]).join(name)).unwrap()
 }
 
 /// The core of a small C program with lost, reachable and freed blocks. Needs gcc and gdb.

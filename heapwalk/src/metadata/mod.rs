@@ -18,7 +18,7 @@ use bytes::Bytes;
 pub use file_layout::RebuiltFile;
 pub use pdb::PortablePdb;
 pub use pe::{CliHeader, ImageLayout, PeHeaders, PeImage, Section};
-pub use rows::{Assembly, Constant, Field, MethodDef, Param, TypeDef, TypeRef};
+pub use rows::{Assembly, Constant, Field, MethodDef, TypeDef, TypeRef};
 pub use schema::{Table, Token};
 pub use signature::{Blob, MethodSig, Primitive, TypeSig};
 
@@ -57,7 +57,6 @@ struct Streams {
     tables: Range<u64>,
     strings: Range<u64>,
     blobs: Range<u64>,
-    guids: Range<u64>,
     pdb: Range<u64>,
     /// `#JTD` marks a minimal delta, in which every index is four bytes wide.
     wide_indexes: bool,
@@ -169,13 +168,6 @@ impl Metadata {
         rest.0.get(..len as usize)
     }
 
-    fn guid(&self, index: u32) -> Option<[u8; 16]> {
-        let offset = u64::from(index.checked_sub(1)?) * 16;
-        self.heap(&self.streams.guids, offset)
-            .first_chunk()
-            .copied()
-    }
-
     /// The GUID and stamp that tie a portable PDB to one build of its module.
     pub fn pdb_id(&self) -> Option<[u8; 20]> {
         self.heap(&self.streams.pdb, 0).first_chunk().copied()
@@ -203,7 +195,6 @@ impl Streams {
                 b"#~" | b"#-" => streams.tables = range,
                 b"#Strings" => streams.strings = range,
                 b"#Blob" => streams.blobs = range,
-                b"#GUID" => streams.guids = range,
                 b"#Pdb" => streams.pdb = range,
                 b"#JTD" => streams.wide_indexes = true,
                 _ => {}

@@ -174,12 +174,6 @@ impl PeImage {
         })
     }
 
-    /// The metadata's address in the dump, and its size.
-    pub fn metadata_location(&self) -> Option<(u64, u64)> {
-        let (rva, size) = self.cli_header()?.metadata;
-        Some((self.address(rva)?, size.into()))
-    }
-
     pub fn metadata(&self) -> Result<Metadata, MetadataError> {
         let missing = MetadataError::Incomplete;
         let (rva, size) = self.cli_header().ok_or(missing)?.metadata;

@@ -74,13 +74,6 @@ impl MethodDef<'_> {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Param<'m> {
-    /// 0 for the return value.
-    pub sequence: u16,
-    pub name: &'m str,
-}
-
-#[derive(Clone, Copy, Debug)]
 pub struct Constant<'m> {
     pub element_type: u8,
     pub value: &'m [u8],
@@ -110,31 +103,10 @@ impl Metadata {
         self.string_cell(Table::Module, 1, 1)
     }
 
-    pub fn mvid(&self) -> Option<[u8; 16]> {
-        self.guid(self.cell(Table::Module, 1, 2)?)
-    }
-
     pub fn assembly(&self) -> Option<Assembly<'_>> {
-        self.assembly_row(Table::Assembly, 1, 1, 7)
-    }
-
-    pub fn assembly_ref(&self, rid: u32) -> Option<Assembly<'_>> {
-        self.assembly_row(Table::AssemblyRef, rid, 0, 6)
-    }
-
-    fn assembly_row(
-        &self,
-        table: Table,
-        rid: u32,
-        version: usize,
-        name: usize,
-    ) -> Option<Assembly<'_>> {
-        let part = |index| {
-            self.cell(table, rid, version + index)
-                .map(|part| part as u16)
-        };
+        let part = |index: usize| Some(self.cell(Table::Assembly, 1, 1 + index)? as u16);
         Some(Assembly {
-            name: self.string_cell(table, rid, name)?,
+            name: self.string_cell(Table::Assembly, 1, 7)?,
             version: [part(0)?, part(1)?, part(2)?, part(3)?],
         })
     }
@@ -160,10 +132,6 @@ impl Metadata {
             name: self.string_cell(Table::TypeRef, rid, 1)?,
             namespace: self.string_cell(Table::TypeRef, rid, 2)?,
         })
-    }
-
-    pub fn type_spec(&self, rid: u32) -> Option<TypeSig> {
-        Blob(self.blob_cell(Table::TypeSpec, rid, 0)?).type_sig()
     }
 
     pub fn enclosing_type(&self, type_rid: u32) -> Option<u32> {
@@ -211,21 +179,6 @@ impl Metadata {
         None
     }
 
-    /// The row of the type with this [`Metadata::full_name`]. Linear in the module's types.
-    pub fn find_type(&self, full_name: &str) -> Option<u32> {
-        self.type_defs()
-            .filter(|row| full_name.ends_with(row.name))
-            .map(|row| row.rid)
-            .find(|&rid| {
-                self.full_name(Token {
-                    table: Table::TypeDef,
-                    rid,
-                })
-                .as_deref()
-                    == Some(full_name)
-            })
-    }
-
     /// The names of a TypeDef's or MethodDef's generic parameters.
     /// A nested type repeats those of its enclosing types.
     pub fn generic_params(&self, owner: Token) -> impl Iterator<Item = &str> {
@@ -234,14 +187,6 @@ impl Metadata {
             .into_iter()
             .flat_map(|owner| self.rows_with(Table::GenericParam, 2, owner))
             .map(|rid| self.string_cell(Table::GenericParam, rid, 3).unwrap_or("?"))
-    }
-
-    pub fn generic_param_count(&self, type_rid: u32) -> usize {
-        self.generic_params(Token {
-            table: Table::TypeDef,
-            rid: type_rid,
-        })
-        .count()
     }
 
     pub fn field(&self, rid: u32) -> Option<Field<'_>> {
@@ -275,20 +220,6 @@ impl Metadata {
             flags: self.cell(Table::MethodDef, rid, 2)? as u16,
             name: self.string_cell(Table::MethodDef, rid, 3)?,
             signature: self.blob_cell(Table::MethodDef, rid, 4).unwrap_or_default(),
-        })
-    }
-
-    pub fn methods_of(&self, type_rid: u32) -> impl Iterator<Item = MethodDef<'_>> {
-        self.members(&METHODS, type_rid)
-            .filter_map(|rid| self.method_def(rid))
-    }
-
-    pub fn params_of(&self, method_rid: u32) -> impl Iterator<Item = Param<'_>> {
-        self.members(&PARAMS, method_rid).filter_map(|rid| {
-            Some(Param {
-                sequence: self.cell(Table::Param, rid, 1)? as u16,
-                name: self.string_cell(Table::Param, rid, 2)?,
-            })
         })
     }
 
@@ -380,10 +311,4 @@ const METHODS: MemberList = MemberList {
     column: 5,
     indirection: Table::MethodPtr,
     member: Table::MethodDef,
-};
-const PARAMS: MemberList = MemberList {
-    owner: Table::MethodDef,
-    column: 5,
-    indirection: Table::ParamPtr,
-    member: Table::Param,
 };
