@@ -24,7 +24,10 @@ fn dumps() -> Vec<Seed> {
     let built = [scenario::zoo, scenario::deadlock, scenario::crash]
         .into_iter()
         .flat_map(seeds::built);
-    let dumps = built.chain(seeds::signalled()).chain(seeds::stored());
+    let dumps = built
+        .chain(seeds::signalled())
+        .chain(seeds::stored())
+        .chain(seeds::lab());
     dumps.map(|dump| Seed::of_dump(dump, places)).collect()
 }
 

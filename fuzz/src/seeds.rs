@@ -5,6 +5,7 @@ use std::process::Command;
 
 use dump_builder::{Clr, Container, Cpu, Gc, Os, Process, Version, scenario};
 use dumptriage::Session;
+use test_support::Lab;
 
 /// One dump of `scenario` for each kind of runtime, CPU and container.
 pub fn built(scenario: fn(&mut Clr)) -> impl Iterator<Item = Vec<u8>> {
@@ -71,6 +72,21 @@ pub fn stored() -> impl Iterator<Item = Vec<u8>> {
     names.into_iter().map(read)
 }
 
+/// Real dumps with the class library's collections, timers, tasks and locks in use. Needs the .NET SDK.
+pub fn lab() -> impl Iterator<Item = Vec<u8>> {
+    let scenarios = [
+        "collections",
+        "timers periodic 50",
+        "async-chains semaphore 20",
+        "reader-ring",
+    ]
+    .map(Lab::new);
+    let dumps = scenarios
+        .into_iter()
+        .chain([Lab::new("crash-by aggregate").crashes()]);
+    dumps.map(|lab| std::fs::read(lab.dump().expect("the .NET SDK")).unwrap())
+}
+
 /// A macOS process with a signal on its stack, for each CPU.
 pub fn signalled() -> impl Iterator<Item = Vec<u8>> {
     [Cpu::X64, Cpu::Arm64].into_iter().map(|cpu| {
@@ -87,9 +103,7 @@ pub fn signalled() -> impl Iterator<Item = Vec<u8>> {
 
 /// A file of the lab program's build. Needs the .NET SDK.
 pub fn lab_file(name: &str) -> Vec<u8> {
-    let binaries = test_support::Lab::new("zoo")
-        .binaries_args()
-        .expect("the .NET SDK");
+    let binaries = Lab::new("zoo").binaries_args().expect("the .NET SDK");
     std::fs::read(Path::new(&binaries[1]).join(name)).unwrap()
 }
 

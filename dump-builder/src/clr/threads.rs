@@ -137,14 +137,18 @@ impl Clr<'_> {
     }
 
     pub(super) fn write_threads(&mut self) {
-        let links: Vec<_> = self
-            .threads
-            .iter()
-            .map(|thread| thread.address + self.layout.thread.link)
-            .collect();
-        for index in 0..self.threads.len() {
-            self.write_thread(index, links.get(index + 1).copied().unwrap_or(0));
+        // Some runtimes start the finalizer before they take in the main thread.
+        let mut order = Vec::from_iter(0..self.threads.len());
+        if self.process.random.bool() {
+            order.swap(0, 1);
         }
+        let links: Vec<_> = (order.iter())
+            .map(|&index| self.threads[index].address + self.layout.thread.link)
+            .collect();
+        for (place, &index) in order.iter().enumerate() {
+            self.write_thread(index, links.get(place + 1).copied().unwrap_or(0));
+        }
+        self.truth.threads.sort();
         let count = |roles: &[Role]| {
             self.threads
                 .iter()
@@ -179,6 +183,7 @@ impl Clr<'_> {
         );
         self.global(&[store]);
         self.global(&[self.threads[1].address]);
+        self.global(&[self.threads[0].address]);
     }
 
     fn write_thread(&mut self, index: usize, next: u64) {

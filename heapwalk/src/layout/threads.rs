@@ -7,6 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::{Globals, Unproved, offsets};
 use crate::memory::Reader;
 use crate::target::{Image, Target};
+use crate::threads::Thread;
 
 /// The list's head lies within this many bytes of the thread store's start.
 const STORE_SPAN: u64 = 0x100;
@@ -47,7 +48,8 @@ impl ThreadLayout {
             .flat_map(|store| reader.words(store, store + STORE_SPAN))
             .filter(|&(_, first)| first != 0)
             .find_map(|(head, _)| {
-                // The finalizer is the second thread that a runtime makes, but the first may be gone.
+                // The finalizer is second in the list, or first: on Windows .NET 10 starts it first,
+// and in a host the thread that started the runtime may be gone.
                 let first = reader.follow(head, 0)?;
                 (reader.follow(first, 0).into_iter().chain([first]))
                     .find_map(|finalizer| Self::from_list(target, image, globals, head, finalizer))
@@ -123,6 +125,10 @@ impl ThreadLayout {
         } else {
             0
         };
+        // A global may point at the main thread too.
+        if reader.u32(finalizer + state)? & Thread::BACKGROUND == 0 {
+            return None;
+        }
         let frame = state + 8;
         let managed_id = (frame + p..frame + p + 0x28)
             .step_by(4)

@@ -121,6 +121,10 @@ pub fn check_handles_and_threads(dump: &Built) {
         .collect();
     found.sort();
     assert_eq!(found, dump.truth.threads, "{dump}");
+    let finalizer = rows(&threads["threads"])
+        .iter()
+        .find(|thread| thread["role"] == "finalizer");
+    assert_eq!(finalizer.unwrap()["managed_id"], 2, "{dump}");
 
     let queue = &dump.json("finalizequeue", &[])["finalizer"];
     let found = (number(&queue["registered"]), number(&queue["ready"]));
