@@ -1,15 +1,20 @@
-//! The headers, streams and notes of minidumps, ELF cores and Mach-O cores.
+//! The headers, streams and notes of minidumps, ELF cores and Mach-O cores, and the registers in them.
 #![no_main]
 
 use bytes::Bytes;
 use dump_builder::scenario;
 use dumptriage::DumpInfo;
 use dumptriage::address_map::AddressMap;
+use dumptriage::stacks::Stacks;
 use dumptriage_fuzz::{Seed, edited_target, open, seeds};
 
 fn read(file: Bytes) {
     if let Some(session) = open(file) {
-        let _ = (DumpInfo::of(&session), session.get::<AddressMap>());
+        let _ = (
+            DumpInfo::of(&session),
+            session.get::<AddressMap>(),
+            session.get::<Stacks>(),
+        );
     }
 }
 

@@ -94,12 +94,19 @@ pub fn with_edits(seeds: &mut [Seed], input: &[u8], read: impl FnOnce(Bytes)) {
                 seed.place(u32::from_le_bytes([a, b, c, 0]).into()),
                 u64::from_le_bytes(*operand),
             );
-            let (value, size) = match operation % 6 {
+            let (value, size) = match operation % 10 {
                 0 => (operand, 8),
                 1 => (operand, 4),
                 2 => (operand, 1),
                 3 => (word(at).wrapping_add(operand as i8 as u64), 8),
                 4 => (word(at) ^ 1 << (operand % 64), 8),
+                5 => (0, 8),
+                // Where sums wrap. Random values never come so near.
+                6 | 7 => (u64::MAX - operand % 256, 8),
+                8 => (
+                    (u64::from(u32::MAX) >> (operand & 1)) - (operand >> 1) % 16,
+                    4,
+                ),
                 // Another valid pointer, which is how cycles come about.
                 _ => (word(seed.place(operand)), 8),
             };
