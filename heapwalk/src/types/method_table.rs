@@ -14,6 +14,8 @@ const MODULE_OVERRIDE: u16 = 0x10;
 /// Deeper inheritance than this is a cycle.
 const MAX_ANCESTORS: usize = 256;
 const MAX_GENERIC_ARGUMENTS: u16 = 1024;
+/// No process has a higher address, and an offset can be added to any below it.
+const ADDRESS_LIMIT: u64 = 1 << 57;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Category {
@@ -105,7 +107,7 @@ impl MethodTable {
         };
         table.class = reader
             .ptr(table.canonical.checked_add(layout.class_or_canonical())?)
-            .filter(|&class| class & 3 == 0 && class < 1 << 57)?;
+            .filter(|&class| class & 3 == 0 && class < ADDRESS_LIMIT)?;
         let leads_back = layout
             .back_link
             .read(reader, table.class + layout.class_to_table)
@@ -133,7 +135,7 @@ impl MethodTable {
                 .ptr(address + TypeLayout::PARENT)
                 .and_then(|cell| reader.follow(cell.wrapping_add(TypeLayout::PARENT), 0));
         }
-        let named_module = layout.module_link.read(reader, address + layout.module())?;
+        let named_module = or_null(layout.module_link.read(reader, address + layout.module())?);
         table.row = match layout.row {
             RowLocation::HalfWord => match reader.u16(address + 0xa)? {
                 u16::MAX => table.overflowed_row(runtime).unwrap_or(0),
@@ -152,9 +154,10 @@ impl MethodTable {
                     .and_then(|data| reader.follow(data, 8))
                     .unwrap_or(named_module),
             ),
-            false if table.is_generic() => {
-                (defining_module(runtime, table.canonical)?, named_module)
-            }
+            false if table.is_generic() => (
+                or_null(defining_module(runtime, table.canonical)?),
+                named_module,
+            ),
             false => (named_module, named_module),
         };
         (table.category == Category::Interface
@@ -321,6 +324,11 @@ impl MethodTable {
         std::iter::successors(Some(self), |table| runtime.method_table(table.parent?))
             .take(MAX_ANCESTORS)
     }
+}
+
+/// A type whose module is a wild pointer has no name, but its instances still have their size.
+fn or_null(module: u64) -> u64 {
+    if module < ADDRESS_LIMIT { module } else { 0 }
 }
 
 /// Up to .NET 8 a MethodTable has two slots for whatever it needs, and more after its virtual chunks.

@@ -91,3 +91,26 @@ fn missing_pages_are_a_gap_and_not_corruption() {
         report["findings"]
     );
 }
+
+/// Found by fuzzing: the offset of a module's thread statics was added to this pointer.
+#[test]
+fn a_type_whose_module_is_a_wild_pointer_is_still_counted() {
+    const MODULE: u64 = 0x18;
+    let dump = test_support::dump(ZOO).unwrap();
+    let (copy, expected) = (DumpCopy::of(&dump.path()), dump.expected());
+    let zoo = rows(&expected["types"])
+        .iter()
+        .find(|row| row["name"] == "Lab.Zoo");
+    let table = number(&zoo.unwrap()["mt"]);
+    copy.overwrite(
+        copy.offset_of(table + MODULE),
+        &(u64::MAX - 7).to_le_bytes(),
+    );
+
+    assert_eq!(
+        objects(&survives("dumpheap", &copy.path).json()),
+        objects(&expected)
+    );
+    let report = survives("triage", &copy.path).json();
+    assert_eq!(report["verdict"]["status"], "inconclusive");
+}
