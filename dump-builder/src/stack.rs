@@ -4,6 +4,14 @@ use crate::container::mach_registers;
 use crate::process::{Cpu, Os, Process};
 use crate::record::Record;
 
+#[derive(Clone, Copy)]
+pub(crate) enum Signal {
+    /// SIGSEGV, for a write to this address.
+    BadWrite(u64),
+    /// SIGABRT, sent by the process with this id.
+    Abort(u64),
+}
+
 impl Process {
     /// Adds a frame of `size` bytes whose call returns to `return_address`, and returns its start.
     pub(crate) fn push_frame(&mut self, thread: usize, return_address: u64, size: u64) -> u64 {
@@ -35,24 +43,30 @@ impl Process {
         self.push_frame(thread, site, 16);
     }
 
-    /// Does what XNU's `sendsig` does for a bad write to `address`, up to the call of the handler.
-    pub(crate) fn deliver_segv(&mut self, thread: usize, address: u64) {
+    /// Does what XNU's `sendsig` does, up to the call of the handler.
+    pub(crate) fn deliver(&mut self, thread: usize, signal: Signal) {
         const RED_ZONE: u64 = 128;
         assert_eq!(self.os, Os::MacOs);
         let interrupted = self.threads[thread].registers;
-        let mut machine = Record::new(8);
-        let (machine_size, code) = if self.cpu == Cpu::Arm64 {
-            machine.u64s(&[address]).u32s(&[0x9200_0046, 0]);
-            (816, 2)
-        } else {
-            machine.u16s(&[14, 0]).u32s(&[6]).u64s(&[address]);
-            (1032, 1)
+        let is_arm64 = self.cpu == Cpu::Arm64;
+        let (number, code, sender, address) = match signal {
+            Signal::BadWrite(address) => (11, if is_arm64 { 2 } else { 1 }, 0, address),
+            Signal::Abort(sender) => (6, 0, sender, interrupted.ip),
         };
+        // The processor's last exception: the bad write, or the system call that the thread was in.
+        let mut machine = Record::new(8);
+        match (signal, is_arm64) {
+            (Signal::BadWrite(_), true) => machine.u64s(&[address]).u32s(&[0x9200_0046, 0]),
+            (Signal::BadWrite(_), false) => machine.u16s(&[14, 0]).u32s(&[6]).u64s(&[address]),
+            (Signal::Abort(_), true) => machine.u64s(&[0]).u32s(&[0x5600_0080, 0]),
+            (Signal::Abort(_), false) => machine.u16s(&[133, 0]).u32s(&[0]).u64s(&[0]),
+        };
+        let machine_size = if is_arm64 { 816 } else { 1032 };
         machine.raw(&mach_registers(self.cpu, interrupted).bytes);
 
         // A siginfo of 104 bytes and a ucontext of 56: before the registers on arm64, after them on x64.
         let lowest = interrupted.sp - RED_ZONE - 160 - machine_size;
-        let (entry, info, saved) = if self.cpu == Cpu::Arm64 {
+        let (entry, info, saved) = if is_arm64 {
             let entry = lowest & !15;
             (entry, entry, entry + 160)
         } else {
@@ -60,7 +74,7 @@ impl Process {
         };
         let mut frame = Record::new(8);
         frame
-            .u32s(&[11, 0, code, 0, 0, 0])
+            .u32s(&[number, 0, code, sender, 0, 0])
             .u64s(&[address])
             .skip_to(104);
         frame.u64s(&[0, entry, 0, 0, 0, machine_size, saved]);

@@ -3,6 +3,7 @@
 use super::code::FRAME_SIZE;
 use super::statics::TABLE_LENGTH;
 use super::{Clr, HandleKind, Object};
+use crate::stack::Signal;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Role {
@@ -123,17 +124,18 @@ impl Clr<'_> {
     }
 
     /// Has the runtime start `createdump` on `thread`, and wait for it.
-    pub(crate) fn wait_for_createdump(&mut self, thread: usize) {
+    fn wait_for_createdump(&mut self, thread: usize) {
         const WAIT4: u64 = 7;
         let os_thread = self.threads[thread].os_thread.expect("the thread is alive");
         self.process.call_from(os_thread, self.image.code + 0x2000);
         self.process.threads[os_thread].registers.system_call = WAIT4;
     }
 
-    /// Has `thread` write to `address` in the system library, and macOS answer with SIGSEGV.
-    pub(crate) fn fault(&mut self, thread: usize, address: u64) {
+    /// On macOS: interrupts `thread` in the system library. The runtime's handler starts `createdump`.
+    pub(crate) fn die_of(&mut self, thread: usize, signal: Signal) {
         let os_thread = self.threads[thread].os_thread.expect("the thread is alive");
-        self.process.deliver_segv(os_thread, address);
+        self.process.deliver(os_thread, signal);
+        self.wait_for_createdump(thread);
     }
 
     pub(super) fn write_threads(&mut self) {

@@ -3,6 +3,8 @@
 use super::{MAIN_THREAD, launch};
 use crate::Clr;
 use crate::clr::Role;
+use crate::process::PID;
+use crate::stack::Signal;
 
 /// Two transfers that each hold the account the other wants, and six audits behind them.
 ///
@@ -52,8 +54,20 @@ pub fn crash(clr: &mut Clr) {
 pub fn native_crash(clr: &mut Clr) {
     launch(clr);
     clr.call(MAIN_THREAD, "Orders.Submit", &[]);
-    clr.fault(MAIN_THREAD, 0x40);
-    clr.wait_for_createdump(MAIN_THREAD);
+    clr.die_of(MAIN_THREAD, Signal::BadWrite(0x40));
+}
+
+/// On macOS: the system library calls `abort` beneath `Orders.Submit`.
+pub fn abort(clr: &mut Clr) {
+    launch(clr);
+    clr.call(MAIN_THREAD, "Orders.Submit", &[]);
+    clr.die_of(MAIN_THREAD, Signal::Abort(PID));
+}
+
+/// On macOS: [`deadlock`], until a watchdog sends SIGABRT.
+pub fn deadlock_ended_by_watchdog(clr: &mut Clr) {
+    deadlock(clr);
+    clr.die_of(MAIN_THREAD, Signal::Abort(PID - 1));
 }
 
 /// A garbage collection in its marking phase.

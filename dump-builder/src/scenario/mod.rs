@@ -5,7 +5,7 @@ mod leaks;
 mod socket_pool;
 mod zoo;
 
-pub use hangs::{collecting, crash, deadlock, native_crash};
+pub use hangs::{abort, collecting, crash, deadlock, deadlock_ended_by_watchdog, native_crash};
 pub use leaks::{event_leak, huge_array, static_cache, timer_leak};
 pub use socket_pool::{Scale, socket_pool};
 pub use zoo::zoo;

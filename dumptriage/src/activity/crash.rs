@@ -98,7 +98,7 @@ impl Fact for Crash {
         let stack = stacks
             .and_then(|all| all.thread(thread))
             .unwrap_or(&unknown);
-        let original = from_stack(process.os, stack).or_else(|| {
+        let original = from_stack(process, stack).or_else(|| {
             (process.os != Os::Windows).then(|| from_runtime_record(process, stack))?
         });
         let (start, fault) = match (original, recorded) {

@@ -18,14 +18,18 @@ impl Fact for SentSignal {
     fn compute(session: &Session) -> Result<Self, Unavailable> {
         let process = session.process()?;
         let sent = || {
-            let recorded = process
-                .fault
-                .as_ref()
+            let recorded = process.fault.as_ref();
+            let thread = (recorded.map(|fault| fault.thread_id))
+                .or_else(|| dying_thread(session, process, None))
                 .filter(|_| process.writer != Writer::Gdb)?;
-            let stack = session.get::<Stacks>().ok()?.thread(recorded.thread_id);
-            let handled = stack.and_then(|stack| from_stack(process.os, stack));
-            let fault = handled.map_or_else(|| recorded.clone(), |(_, fault)| fault);
-            (fault.requested && fault.code.is_sent_signal()).then_some(Self { name: fault.name })
+            let stack = session.get::<Stacks>().ok()?.thread(thread);
+            let fault = match stack.and_then(|stack| from_stack(process, stack)) {
+                Some((_, handled)) => handled,
+                None => recorded
+                    .filter(|fault| fault.code.is_sent_signal())?
+                    .clone(),
+            };
+            fault.requested.then_some(Self { name: fault.name })
         };
         sent().ok_or_else(|| Unavailable::absent("the process was sent no signal"))
     }

@@ -71,17 +71,17 @@ impl NativeFault {
 
 /// The signal that began a thread's death, and the index of the frame that it interrupted.
 /// The runtime's handler ends in abort(), so that is the outermost one.
-pub(super) fn from_stack(os: Os, stack: &ThreadStack) -> Option<(usize, Fault)> {
+pub(super) fn from_stack(process: &Process, stack: &ThreadStack) -> Option<(usize, Fault)> {
     stack.signals.iter().rev().find_map(|signal| {
         let ip = stack.frames.get(signal.frame)?.ip;
-        Some((signal.frame, from_signal(os, signal, stack.os_id, ip)?))
+        Some((signal.frame, from_signal(process, signal, stack.os_id, ip)?))
     })
 }
 
 /// The fault that a signal frame records, if it is one that kills.
-fn from_signal(os: Os, signal: &SignalFrame, thread_id: u64, ip: u64) -> Option<Fault> {
+fn from_signal(process: &Process, signal: &SignalFrame, thread_id: u64, ip: u64) -> Option<Fault> {
     let number = u32::try_from(signal.number?).ok()?;
-    let is_bus_error = number == if os == Os::MacOs { 10 } else { 7 };
+    let is_bus_error = number == if process.os == Os::MacOs { 10 } else { 7 };
     let name = match number {
         4 => "SIGILL",
         SIGABRT => "SIGABRT",
@@ -99,6 +99,10 @@ fn from_signal(os: Os, signal: &SignalFrame, thread_id: u64, ip: u64) -> Option<
         number,
         code: signal.code,
     };
+    let requested = match process.os {
+        Os::Linux => code.is_sent_signal(),
+        _ => (signal.sender.zip(process.pid)).is_some_and(|(sender, own)| sender != own),
+    };
     Some(Fault {
         code,
         name: name.to_owned(),
@@ -109,7 +113,7 @@ fn from_signal(os: Os, signal: &SignalFrame, thread_id: u64, ip: u64) -> Option<
         parameters: Vec::new(),
         registers: None,
         assertion: None,
-        requested: os == Os::Linux && code.is_sent_signal(),
+        requested,
     })
 }
 
@@ -140,13 +144,11 @@ pub(super) fn from_runtime_record(
         frame: index,
         number: Some(SIGSEGV as i32),
         code: 1,
+        sender: None,
         address: reader.slot(record, 4)?,
         write: None,
     };
-    Some((
-        index,
-        from_signal(process.os, &signal, stack.os_id, frame.ip)?,
-    ))
+    Some((index, from_signal(process, &signal, stack.os_id, frame.ip)?))
 }
 
 fn meaning(fault: &Fault, os: Os) -> String {

@@ -198,6 +198,8 @@ pub struct SignalFrame {
     pub number: Option<i32>,
     /// `si_code`.
     pub code: i32,
+    /// `si_pid`, read only on macOS, where `si_code` is the same for `kill` and `abort`.
+    pub sender: Option<u64>,
     /// `si_addr`, which is the faulting address for the signals that have one.
     pub address: u64,
     /// Whether a page fault was a write, where the CPU says.

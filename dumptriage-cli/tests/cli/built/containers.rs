@@ -148,6 +148,31 @@ fn a_macos_core_shows_its_crash() {
     }
 }
 
+/// The two signals differ only in who sent them.
+#[test]
+fn on_macos_a_watchdogs_abort_is_no_crash_but_the_programs_own_is() {
+    for cpu in [Cpu::X64, Cpu::Arm64] {
+        let setup = core(cpu, Container::MachCore);
+        let report = |run: fn(&mut Clr)| setup.build(run).json("triage", &[]);
+        for (report, cause, words) in [
+            (
+                report(scenario::deadlock_ended_by_watchdog),
+                "deadlock",
+                "did not crash: it was sent SIGABRT",
+            ),
+            (
+                report(scenario::abort),
+                "native-crash",
+                "ended itself with abort()",
+            ),
+        ] {
+            assert_eq!(report["verdict"]["cause"], cause, "{cpu:?}");
+            let findings = report["findings"].to_string();
+            assert!(findings.contains(words), "{cpu:?}: {findings}");
+        }
+    }
+}
+
 #[test]
 fn a_kernel_core_has_exact_counts_without_its_assemblies() {
     let dump = core(Cpu::X64, Container::KernelCore).build(scenario::zoo);

@@ -11,12 +11,12 @@ pub(super) const RULE: Rule = Rule {
     signal: "The dump records an access violation, illegal instruction, fast fail, C++ exception, abort or \
         the like. On Linux and macOS the original signal is recovered from beneath the runtime's handler.",
     why_it_matters: "No catch block can handle it, and the damage may have been done long before the fault.",
-    healthy: "A debugger's breakpoint, and a dump taken on demand. A Linux signal that was sent to get a dump, \
+    healthy: "A debugger's breakpoint, and a dump taken on demand. A signal that was sent to get a dump, \
         as by `kill -ABRT`, is only noted. A near-null access in managed code is a \
         `NullReferenceException`, which belongs to unhandled-exception.",
     fix: "Check P/Invoke signatures, buffer sizes and the lifetime of callback delegates; update or remove the module.",
     verified: "Real Linux crashes of .NET in libc and in unsafe code, and public Windows, Linux and macOS \
-        minidumps of native programs.",
+        minidumps of native programs. Mach-O cores only as built dumps.",
     thresholds: &[],
     yields_to: &[],
     check,

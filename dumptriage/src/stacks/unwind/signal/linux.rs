@@ -21,6 +21,7 @@ pub(super) fn step(memory: &Reader, state: &State, frame: usize) -> Option<(Stat
         frame,
         number,
         code: memory.i32(info + 8)?,
+        sender: None,
         address: memory.u64(info + 16)?,
         write,
     };

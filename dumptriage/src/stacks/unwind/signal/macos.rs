@@ -35,6 +35,8 @@ pub(super) fn step(memory: &Reader, state: &State, frame: usize) -> Option<(Stat
         frame,
         number: Some(number),
         code: memory.i32(info + 8)?,
+        // The kernel leaves it zero for the signals that a processor can raise.
+        sender: memory.u32(info + 12).filter(|&pid| pid != 0).map(u64::from),
         address: memory.u64(info + 24)?,
         write,
     };
