@@ -1,6 +1,7 @@
 //! One open dump, and everything computed from it so far.
 
 use std::collections::BTreeSet;
+use std::panic::resume_unwind;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
@@ -71,6 +72,22 @@ impl Session {
 
     pub fn get<F: Fact>(&self) -> Result<&F, Unavailable> {
         self.facts.get_or(|| F::compute(self))
+    }
+
+    /// As [`Self::get`], while another thread computes `Other`: for two facts that use one core each.
+    pub fn get_beside<F: Fact, Other: Fact>(&self) -> Result<&F, Unavailable> {
+        if rayon::current_num_threads() == 1 {
+            return self.get();
+        }
+        // Not a task of rayon's, which must not wait for a fact.
+        std::thread::scope(|scope| {
+            let other = scope.spawn(|| _ = self.get::<Other>());
+            let fact = self.get();
+            other
+                .join()
+                .unwrap_or_else(|payload| resume_unwind(payload));
+            fact
+        })
     }
 
     pub fn note_gap(&self, gap: Gap) {

@@ -1,5 +1,6 @@
 //! A heap as dense node ids and flat edges. It knows no runtime.
 
+mod contested;
 mod depth_first;
 mod dominators;
 mod lengauer_tarjan;
@@ -18,6 +19,7 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub(crate) use contested::Contested;
 pub(crate) use depth_first::DepthFirst;
 pub use dominators::Dominators;
 pub use liveness::Liveness;

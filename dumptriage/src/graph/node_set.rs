@@ -33,6 +33,10 @@ impl NodeSet {
         *word != before
     }
 
+    pub fn remove(&mut self, node: Node) {
+        self.0[node as usize / 64] &= !(1 << (node % 64));
+    }
+
     pub fn count(&self) -> u64 {
         self.0.iter().map(|word| u64::from(word.count_ones())).sum()
     }

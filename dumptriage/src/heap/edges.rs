@@ -244,7 +244,7 @@ impl<'a> SegmentEdges<'a> {
 
     fn resolve(&mut self) {
         let first = self.index.nodes_of_segment(self.segment).start;
-        let nodes = self.index.nodes_near(self.segment, &self.batch);
+        let nodes = self.index.nodes_at(&self.batch);
         for ((node, &target), (holder, offset)) in
             nodes.zip(&self.batch).zip(self.holders.drain(..))
         {

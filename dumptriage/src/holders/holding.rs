@@ -8,7 +8,7 @@ use super::reach::Reach;
 use super::{Place, ranked};
 use crate::Session;
 use crate::fact::{Fact, Unavailable};
-use crate::graph::{HeapGraph, HeapKind, Node, NodeSet, RootKind, RootPaths};
+use crate::graph::{HeapGraph, HeapKind, Liveness, Node, NodeSet, RootKind, RootPaths};
 use crate::heap::ObjectIndex;
 use crate::retention::{Accumulation, Path, Pile};
 
@@ -77,6 +77,16 @@ impl Fact for Ownable {
     }
 }
 
+/// The other walks of the graph that surveying needs.
+struct Walks;
+
+impl Fact for Walks {
+    fn compute(session: &Session) -> Result<Self, Unavailable> {
+        session.get::<Liveness>()?;
+        session.get::<RootPaths>().map(|_| Self)
+    }
+}
+
 /// The piles worth telling apart, and their items.
 struct Landmarks {
     items: Vec<NodeSet>,
@@ -85,10 +95,12 @@ struct Landmarks {
 
 impl Fact for Landmarks {
     fn compute(session: &Session) -> Result<Self, Unavailable> {
-        let (len, accumulation) = (
-            session.heap_graph()?.graph.len(),
-            session.get::<Accumulation>()?,
-        );
+        let heap = session.heap_graph()?;
+        let len = heap.graph.len();
+        let accumulation: &Accumulation = match heap.source.kind() {
+            HeapKind::V8 => session.get()?,
+            _ => session.get_beside::<_, Walks>()?,
+        };
         let piles = accumulation
             .piles
             .iter()
@@ -138,9 +150,10 @@ impl<'s> Survey<'s> {
         Ok(Self {
             session,
             heap: session.heap_graph()?,
+            // First, since it computes the other two side by side.
+            landmarks: session.get()?,
             accumulation: session.get()?,
             paths: session.get()?,
-            landmarks: session.get()?,
         })
     }
 

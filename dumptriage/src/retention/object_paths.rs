@@ -10,7 +10,7 @@ use super::path::{Holder, Path};
 use crate::Session;
 use crate::fact::Unavailable;
 use crate::graph::{
-    Graph, HeapGraph, HeapKind, NONE, Node, NodeSet, Referrers, Root, RootKind, RootPaths, TypeId,
+    Contested, HeapGraph, HeapKind, NONE, Node, NodeSet, Referrers, Root, RootPaths, TypeId,
 };
 use crate::units::Address;
 
@@ -51,10 +51,10 @@ impl ObjectPaths {
             steps: 0,
         };
         if let Some((root, first)) = preferred.nodes_to(node) {
-            let referrers: &Referrers = session.get()?;
+            let referrers: &Referrers = session.get_beside::<_, Contested>()?;
             ways.add(root, first.clone());
             ways.through_other_referrers(&first, preferred, referrers);
-            ways.through_other_roots(node, referrers);
+            ways.through_other_roots(node, preferred, referrers, session.get()?);
             ways.found[1..].sort_by_cached_key(|(root, nodes)| {
                 let shared = nodes
                     .iter()
@@ -129,7 +129,7 @@ impl Ways<'_> {
         referrers: &Referrers,
     ) {
         let graph = self.heap.graph;
-        let statics = static_targets(graph);
+        let statics = graph.static_targets();
         for join in (0..first.len())
             .rev()
             .take(LAST_JOINS)
@@ -158,19 +158,27 @@ impl Ways<'_> {
     }
 
     /// Adds the shortest path from each root that reaches `target` other than through a static.
-    fn through_other_roots(&mut self, target: Node, referrers: &Referrers) {
+    fn through_other_roots(
+        &mut self,
+        target: Node,
+        preferred: &RootPaths,
+        referrers: &Referrers,
+        Contested(contested): &Contested,
+    ) {
         let graph = self.heap.graph;
-        let statics = static_targets(graph);
+        let statics = graph.static_targets();
         let mut next = vec![NONE; graph.len()];
         next[target as usize] = target;
         let mut queue = std::collections::VecDeque::from([target]);
         while let Some(node) = queue.pop_front() {
             // Whatever else leads to a static's object, the runtime's own storage does.
-            for &referrer in referrers
-                .to(node)
-                .iter()
-                .filter(|_| !statics.contains(node))
-            {
+            let parent = preferred.parent(node).filter(|_| !statics.contains(node));
+            // From a single root, the preferred path is the shortest. Searching on could cover the heap.
+            let before = match contested.contains(node) {
+                true => referrers.to(node),
+                false => parent.as_slice(),
+            };
+            for &referrer in before {
                 if next[referrer as usize] == NONE {
                     next[referrer as usize] = node;
                     queue.push_back(referrer);
@@ -213,12 +221,4 @@ impl Ways<'_> {
             }
         }
     }
-}
-
-fn static_targets(graph: &Graph) -> NodeSet {
-    let statics = graph
-        .roots()
-        .iter()
-        .take_while(|root| root.kind <= RootKind::ThreadStatic);
-    NodeSet::of(graph.len(), statics.map(|root| root.node))
 }

@@ -160,17 +160,10 @@ fn accumulation_before_dominators(
     kind: HeapKind,
 ) -> Result<&Accumulation, Unavailable> {
     // A snapshot is to be read in less memory than its size, which leaves no room for both.
-    if rayon::current_num_threads() == 1 || kind == HeapKind::V8 {
-        return session.get();
+    match kind {
+        HeapKind::V8 => session.get(),
+        _ => session.get_beside::<_, Arc<DepthFirst>>(),
     }
-    std::thread::scope(|scope| {
-        let search = scope.spawn(|| _ = session.get::<Arc<DepthFirst>>());
-        let accumulation = session.get();
-        search
-            .join()
-            .unwrap_or_else(|payload| std::panic::resume_unwind(payload));
-        accumulation
-    })
 }
 
 impl Retained {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::ObjectIndex;
+use super::directory::Directory;
 use super::starts::{SegmentIndex, Starts};
 use crate::Session;
 use crate::fact::{Fact, Unavailable};
@@ -141,7 +142,12 @@ impl Fact for ObjectIndex {
             thin_locked.extend(indexed.thin_locked);
         }
         Ok(Self {
-            segment_starts: segments.iter().map(|segment| segment.span.start).collect(),
+            directory: Directory::new(
+                segments
+                    .iter()
+                    .map(|segment| segment.span.clone())
+                    .collect(),
+            ),
             segments,
             word_shift,
             tables,

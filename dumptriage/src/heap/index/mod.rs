@@ -1,6 +1,7 @@
 //! Dense ids for the heap's objects, in address order. Free blocks have none.
 
 mod build;
+mod directory;
 mod starts;
 
 use std::ops::Range;
@@ -10,14 +11,14 @@ use heapwalk::types::MethodTable;
 use heapwalk::{Object, Runtime};
 
 pub(super) use self::build::split_by_segment;
+use self::directory::Directory;
 use self::starts::SegmentIndex;
 use crate::graph::{Node, Sizes, TypeId};
 
 pub struct ObjectIndex {
     /// In the order of the heap's segments.
     segments: Vec<SegmentIndex>,
-    /// Kept apart, so that a search through them stays in the cache.
-    segment_starts: Vec<u64>,
+    directory: Directory,
     word_shift: u32,
     /// The MethodTable of each type id, ascending.
     tables: Vec<u64>,
@@ -39,11 +40,7 @@ impl ObjectIndex {
 
     #[inline]
     fn segment_around(&self, address: u64) -> Option<&SegmentIndex> {
-        let index = self
-            .segment_starts
-            .partition_point(|&start| start <= address)
-            .checked_sub(1)?;
-        Some(&self.segments[index]).filter(|segment| address < segment.span.end)
+        Some(&self.segments[self.directory.around(address)?])
     }
 
     /// The object that starts at `address`.
@@ -52,20 +49,9 @@ impl ObjectIndex {
         self.node_in(self.segment_around(address)?, address)
     }
 
-    /// [`Self::node`] of each address; most are expected in the segment with index `near`.
-    pub(super) fn nodes_near(
-        &self,
-        near: usize,
-        addresses: &[u64],
-    ) -> impl Iterator<Item = Option<Node>> {
-        let near = &self.segments[near];
-        let around = |&address: &u64| {
-            if near.span.contains(&address) {
-                Some(near)
-            } else {
-                self.segment_around(address)
-            }
-        };
+    /// [`Self::node`] of each address.
+    pub(super) fn nodes_at(&self, addresses: &[u64]) -> impl Iterator<Item = Option<Node>> {
+        let around = |&address: &u64| self.segment_around(address);
         let segments: Vec<_> = addresses.iter().map(around).collect();
         // A loop with nothing else in it has many cache misses under way at once.
         let blocks: Vec<_> = segments
