@@ -44,12 +44,7 @@ impl ObjectPaths {
     pub fn of(session: &Session, node: Node) -> Result<Self, Unavailable> {
         let heap = session.heap_graph()?;
         let preferred: &RootPaths = session.get()?;
-        let mut ways = Ways {
-            heap: &heap,
-            found: Vec::new(),
-            shapes: FxHashSet::default(),
-            steps: 0,
-        };
+        let mut ways = Ways::new(&heap);
         if let Some((root, first)) = preferred.nodes_to(node) {
             let referrers: &Referrers = session.get_beside::<_, Contested>()?;
             ways.add(root, first.clone());
@@ -92,7 +87,16 @@ struct Ways<'a> {
     steps: usize,
 }
 
-impl Ways<'_> {
+impl<'a> Ways<'a> {
+    fn new(heap: &'a HeapGraph<'a>) -> Self {
+        Self {
+            heap,
+            found: Vec::new(),
+            shapes: FxHashSet::default(),
+            steps: 0,
+        }
+    }
+
     fn is_full(&self) -> bool {
         self.found.len() >= MAX_PATHS || self.steps >= MAX_STEPS
     }
@@ -218,6 +222,50 @@ impl Ways<'_> {
             {
                 nodes.iter().for_each(|&node| _ = covered.insert(node));
                 self.add(root, nodes);
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::graph::testing::Sketch;
+    use crate::graph::{Graph, RootKind};
+
+    /// The fewest objects on a path from `start` to `target` that enters no static's object.
+    fn shortest(graph: &Graph, start: Node, target: Node) -> Option<usize> {
+        let mut seen = graph.static_targets();
+        let onward = |level: &Vec<Node>| {
+            let targets = level.iter().flat_map(|&node| graph.targets(node));
+            let next = targets.copied().filter(|&node| seen.insert(node));
+            Some(next.collect_vec()).filter(|next| !next.is_empty())
+        };
+        std::iter::successors(Some(vec![start]), onward)
+            .position(|level| level.contains(&target))
+            .map(|steps| steps + 1)
+    }
+
+    #[test]
+    fn each_static_that_reaches_an_object_gets_its_shortest_path() {
+        for seed in 0..1000 {
+            let sketch = Sketch::random(seed);
+            let graph = sketch.graph();
+            let heap = sketch.heap(&graph);
+            let (preferred, referrers) = (RootPaths::of(&heap), Referrers::of(&graph));
+            let contested = Contested::of(&graph);
+            for target in graph.nodes() {
+                let mut ways = Ways::new(&heap);
+                ways.through_other_roots(target, &preferred, &referrers, &contested);
+                let statics = (graph.roots().iter()).filter(|root| root.kind == RootKind::Static);
+                for root in statics {
+                    let found = ways.found.iter().find(|(other, _)| other == root);
+                    assert_eq!(
+                        found.map(|(_, nodes)| nodes.len()),
+                        shortest(&graph, root.node, target),
+                        "seed {seed}, object {target}"
+                    );
+                }
             }
         }
     }
