@@ -76,7 +76,8 @@ impl Session {
 
     /// As [`Self::get`], while another thread computes `Other`: for two facts that use one core each.
     pub fn get_beside<F: Fact, Other: Fact>(&self) -> Result<&F, Unavailable> {
-        if rayon::current_num_threads() == 1 {
+        // A snapshot is to be read in less memory than its size, which leaves no room for both.
+        if rayon::current_num_threads() == 1 || self.dump.snapshot().is_some() {
             return self.get();
         }
         // Not a task of rayon's, which must not wait for a fact.

@@ -13,7 +13,7 @@ use crate::layout::{
 use crate::memory::Reader;
 use crate::modules::Modules;
 use crate::roots::Handles;
-use crate::target::{Image, Target};
+use crate::target::{Image, Target, holding};
 use crate::threads::Threads;
 use crate::types::{LoadedTypes, MethodTable};
 
@@ -160,10 +160,9 @@ impl Runtime {
     }
 
     pub fn image_at(&self, address: u64) -> Option<&Image> {
-        let images = &self.target.images;
-        images[..images.partition_point(|image| image.base <= address)]
-            .last()
-            .filter(|image| image.contains(address))
+        holding(&self.target.images, address, |image| {
+            image.base..image.end()
+        })
     }
 
     pub fn globals(&self) -> &Globals {

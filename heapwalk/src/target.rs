@@ -1,5 +1,6 @@
 //! What the dump's own format says about the process; the input to runtime discovery.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -22,15 +23,20 @@ pub struct Target {
 impl Target {
     /// The path of the file that is mapped at `address`, and the offset in that file.
     pub fn file_at(&self, address: u64) -> Option<(&str, u64)> {
-        let mappings = &self.file_mappings;
-        let mapping = mappings[..mappings.partition_point(|mapping| mapping.start <= address)]
-            .last()
-            .filter(|mapping| address < mapping.end)?;
+        let mapping = holding(&self.file_mappings, address, |file| file.start..file.end)?;
         Some((
             &mapping.path,
             mapping.file_offset.checked_add(address - mapping.start)?,
         ))
     }
+}
+
+/// The item that holds `address`, among items in address order.
+pub fn holding<T>(items: &[T], address: u64, span: impl Fn(&T) -> Range<u64>) -> Option<&T> {
+    let after = items.partition_point(|item| span(item).start <= address);
+    items[..after]
+        .last()
+        .filter(|item| address < span(item).end)
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

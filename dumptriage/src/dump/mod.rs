@@ -20,6 +20,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use bytes::Bytes;
+pub(crate) use heapwalk::target::holding;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -30,7 +31,6 @@ pub use self::fault::{Access, Fault, FaultCode};
 pub(crate) use self::info::timestamp;
 pub use self::info::{Answer, DumpInfo, ModuleRow};
 use self::mapping::Mapping;
-pub(crate) use self::process::holding;
 pub use self::process::{
     Backing, CpuTime, FileMapping, Kind, Process, Protection, Region, State, Thread, Writer,
 };

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use heapwalk::memory::Reader;
 pub use heapwalk::target::FileMapping;
-use heapwalk::target::{Arch, Binaries, Image, Os, OsThread, Target};
+use heapwalk::target::{Arch, Binaries, Image, Os, OsThread, Target, holding};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -221,14 +221,6 @@ impl Process {
     pub fn file_mapping_at(&self, address: u64) -> Option<&FileMapping> {
         holding(&self.file_mappings, address, |file| file.start..file.end)
     }
-}
-
-/// The item that holds `address`, among items in address order.
-pub(crate) fn holding<T>(items: &[T], address: u64, span: impl Fn(&T) -> Range<u64>) -> Option<&T> {
-    let after = items.partition_point(|item| span(item).start <= address);
-    items[..after]
-        .last()
-        .filter(|item| address < span(item).end)
 }
 
 impl Region {

@@ -3,14 +3,14 @@
 use heapwalk::roots::HandleKind;
 use rustc_hash::FxHashSet;
 
-use super::index::split_by_segment;
+use super::index::{check_limit, split_by_segment};
 use super::roots::{RootOrigin, Roots};
 use super::{HeapStats, ManagedHeap, ObjectIndex};
 use crate::Session;
 use crate::fact::{Fact, Unavailable};
 use crate::gap::Gap;
-use crate::graph::{Edges, Graph, MAX_LEN, Node, Root};
-use crate::units::{Address, count, counted};
+use crate::graph::{Edges, Graph, Node, Root};
+use crate::units::{Address, counted};
 
 const DANGLING_EXAMPLES: usize = 16;
 const BATCH: usize = 1024;
@@ -134,8 +134,8 @@ fn edges(
     let parts = heap.each_segment(
         "Following references",
         shares,
-        |walker, segment, (near, degrees)| {
-            let nodes = index.nodes_of_segment(near);
+        |walker, segment, (place, degrees)| {
+            let nodes = index.nodes_of_segment(place);
             let mut dependents = dependents
                 [dependents.partition_point(|&(key, _)| key < nodes.start)..]
                 .iter()
@@ -144,7 +144,7 @@ fn edges(
                 [static_arrays.partition_point(|&array| array < nodes.start)..]
                 .iter()
                 .peekable();
-            let mut part = SegmentEdges::new(index, near, degrees);
+            let mut part = SegmentEdges::new(index, nodes.start, degrees);
             let (mut nodes, mut count, mut sum) = (nodes, 0, 0u64);
             walker.walk(segment, |found| {
                 if found.table.is_free() {
@@ -184,16 +184,7 @@ fn edges(
     );
 
     let total: usize = parts.iter().map(|(targets, _)| targets.len()).sum();
-    if total > MAX_LEN {
-        let why = format!(
-            "the heap has more than the limit of {} references",
-            count(MAX_LEN as u64)
-        );
-        return Err(Unavailable::missing(
-            why,
-            "`dumpheap --stat` and `frag` work on a heap of any size.",
-        ));
-    }
+    check_limit(total as u64, "references")?;
     let (mut targets, mut references) = (Vec::with_capacity(total), References::default());
     for (part, found) in parts {
         targets.extend(part);
@@ -210,7 +201,8 @@ fn edges(
 /// One segment's edges. Targets are looked up in batches, so that their cache misses overlap.
 struct SegmentEdges<'a> {
     index: &'a ObjectIndex,
-    segment: usize,
+    /// The node that `degrees` begins with.
+    first: Node,
     degrees: &'a mut [u32],
     /// For each address in `batch`, the node that refers to it and where.
     holders: Vec<(Node, u64)>,
@@ -220,11 +212,11 @@ struct SegmentEdges<'a> {
 }
 
 impl<'a> SegmentEdges<'a> {
-    fn new(index: &'a ObjectIndex, segment: usize, degrees: &'a mut [u32]) -> Self {
+    fn new(index: &'a ObjectIndex, first: Node, degrees: &'a mut [u32]) -> Self {
         let targets = Vec::with_capacity(2 * degrees.len());
         Self {
             index,
-            segment,
+            first,
             degrees,
             holders: Vec::new(),
             batch: Vec::new(),
@@ -243,7 +235,6 @@ impl<'a> SegmentEdges<'a> {
     }
 
     fn resolve(&mut self) {
-        let first = self.index.nodes_of_segment(self.segment).start;
         let nodes = self.index.nodes_at(&self.batch);
         for ((node, &target), (holder, offset)) in
             nodes.zip(&self.batch).zip(self.holders.drain(..))
@@ -251,7 +242,7 @@ impl<'a> SegmentEdges<'a> {
             match node {
                 Some(node) => {
                     self.targets.push(node);
-                    self.degrees[(holder - first) as usize] += 1;
+                    self.degrees[(holder - self.first) as usize] += 1;
                 }
                 None => self.references.note_dangling(|| DanglingReference {
                     holder: self.index.address(holder),

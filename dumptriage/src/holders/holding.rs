@@ -95,12 +95,8 @@ struct Landmarks {
 
 impl Fact for Landmarks {
     fn compute(session: &Session) -> Result<Self, Unavailable> {
-        let heap = session.heap_graph()?;
-        let len = heap.graph.len();
-        let accumulation: &Accumulation = match heap.source.kind() {
-            HeapKind::V8 => session.get()?,
-            _ => session.get_beside::<_, Walks>()?,
-        };
+        let len = session.heap_graph()?.graph.len();
+        let accumulation: &Accumulation = session.get_beside::<_, Walks>()?;
         let piles = accumulation
             .piles
             .iter()

@@ -153,24 +153,12 @@ fn type_rows(heap: &HeapGraph, dominators: &Dominators) -> (Vec<TypeRow>, Total)
     (rows, dead)
 }
 
-/// Two walks that use one core each run side by side. The later stages of dominators wait, so that
-/// their peak of memory does not add to this one.
-fn accumulation_before_dominators(
-    session: &Session,
-    kind: HeapKind,
-) -> Result<&Accumulation, Unavailable> {
-    // A snapshot is to be read in less memory than its size, which leaves no room for both.
-    match kind {
-        HeapKind::V8 => session.get(),
-        _ => session.get_beside::<_, Arc<DepthFirst>>(),
-    }
-}
-
 impl Retained {
     /// Lists the `largest` objects that retain most.
     pub fn of(session: &Session, largest: usize) -> Result<Self, Unavailable> {
         let heap = session.heap_graph()?;
-        let accumulation = accumulation_before_dominators(session, heap.source.kind())?;
+        // The later stages of dominators wait, so that their peak of memory does not add to this one.
+        let accumulation: &Accumulation = session.get_beside::<_, Arc<DepthFirst>>()?;
         let dominators: &Dominators = session.get()?;
         let ((types, dead), (largest, tree)) = rayon::join(
             || type_rows(&heap, dominators),

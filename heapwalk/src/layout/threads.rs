@@ -49,7 +49,7 @@ impl ThreadLayout {
             .filter(|&(_, first)| first != 0)
             .find_map(|(head, _)| {
                 // The finalizer is second in the list, or first: on Windows .NET 10 starts it first,
-// and in a host the thread that started the runtime may be gone.
+                // and in a host the thread that started the runtime may be gone.
                 let first = reader.follow(head, 0)?;
                 (reader.follow(first, 0).into_iter().chain([first]))
                     .find_map(|finalizer| Self::from_list(target, image, globals, head, finalizer))

@@ -178,7 +178,6 @@ impl Lab {
         fs::write(&config_path, config.to_string()).unwrap();
 
         // A dump holds the process's environment, so it gets none of ours.
-
         command.env_clear().env("TMPDIR", folder.path());
         command.envs(self.variables.iter().cloned());
         if let Some(path) = crash_dump {

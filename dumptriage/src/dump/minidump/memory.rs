@@ -8,7 +8,8 @@ use minidump_common::format::{
 use super::streams::Streams;
 use crate::dump::address_space::Piece;
 use crate::dump::fields::Fields;
-use crate::dump::process::{holding, in_address_order};
+use crate::dump::holding;
+use crate::dump::process::in_address_order;
 use crate::dump::{Backing, Cause, Protection, Region, State, limits};
 
 pub(super) fn regions(streams: &Streams) -> Result<Vec<Region>, Cause> {

@@ -29,16 +29,7 @@ struct Indexed {
 impl Fact for ObjectIndex {
     fn compute(session: &Session) -> Result<Self, Unavailable> {
         let (heap, stats) = (session.managed_heap()?, session.get::<HeapStats>()?);
-        if stats.totals.objects > MAX_LEN as u64 {
-            let why = format!(
-                "the heap has more than the limit of {} objects",
-                count(MAX_LEN as u64)
-            );
-            return Err(Unavailable::missing(
-                why,
-                "`dumpheap --stat` and `frag` work on a heap of any size.",
-            ));
-        }
+        check_limit(stats.totals.objects, "objects")?;
         let mut tables: Vec<u64> = stats
             .types
             .iter()
@@ -169,4 +160,18 @@ pub(in crate::heap) fn split_by_segment<'a, T>(
             .split_off_mut(..totals.objects as usize)
             .unwrap_or_default()
     })
+}
+
+/// Refuses more objects or references than a graph can number.
+pub(in crate::heap) fn check_limit(found: u64, what: &str) -> Result<(), Unavailable> {
+    if found <= MAX_LEN as u64 {
+        return Ok(());
+    }
+    Err(Unavailable::missing(
+        format!(
+            "the heap has more than the limit of {} {what}",
+            count(MAX_LEN as u64)
+        ),
+        "`dumpheap --stat` and `frag` work on a heap of any size.",
+    ))
 }

@@ -2,14 +2,14 @@
 
 use std::ops::Range;
 
-/// The GC's smallest region is 4 MB, and is aligned to that.
+/// A GC region is usually 4 MB, and aligned to that.
 const CHUNK_SHIFT: u32 = 22;
 const GUESSES: usize = 1 << 14;
 
 pub(super) struct Directory {
     /// Ascending.
     spans: Vec<Range<u64>>,
-    /// A segment for each chunk of addresses. Searching for each reference took a tenth of a triage.
+    /// A segment for each chunk of addresses. It spares a search for each reference.
     guesses: Vec<u32>,
 }
 

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use heapwalk::types::MethodTable;
 use heapwalk::{Object, Runtime};
 
-pub(super) use self::build::split_by_segment;
+pub(super) use self::build::{check_limit, split_by_segment};
 use self::directory::Directory;
 use self::starts::SegmentIndex;
 use crate::graph::{Node, Sizes, TypeId};

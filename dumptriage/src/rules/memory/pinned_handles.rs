@@ -93,7 +93,7 @@ fn who_else_holds(facts: &Facts, pinned: u64) -> Option<String> {
     match referrers.into_iter().find(|&node| liveness.is_live(node)) {
         Some(holder) => Some(format!(
             "A live {} refers to such an object too: look for the pinning there.",
-            heap.source.type_name(heap.graph.type_of(holder))
+            heap.type_name_of(holder)
         )),
         None if session.gaps().iter().any(|gap| gap.damage) => None,
         None => Some(

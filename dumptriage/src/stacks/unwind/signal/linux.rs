@@ -3,7 +3,7 @@
 use heapwalk::memory::Reader;
 use heapwalk::target::Arch;
 
-use super::State;
+use super::{State, arm64_state, is_arm64_write, x64_state};
 use crate::stacks::SignalFrame;
 
 pub(super) fn step(memory: &Reader, state: &State, frame: usize) -> Option<(State, SignalFrame)> {
@@ -33,7 +33,7 @@ fn x64(memory: &Reader, context: u64) -> Option<(State, u64, Option<bool>)> {
     const USER_CODE_SEGMENT: u16 = 0x33;
     const PAGE_FAULT: u64 = 14;
     const CONTEXT_SIZE: u64 = 304;
-    /// The kernel's order, in the instruction encoding's numbers.
+    /// The kernel's order.
     const SAVED: [usize; 16] = [8, 9, 10, 11, 12, 13, 14, 15, 7, 6, 5, 3, 2, 0, 1, 4];
     let slot = |index: u64| memory.slot(context, index);
     let saved = |index: u64| slot(5 + index);
@@ -45,16 +45,8 @@ fn x64(memory: &Reader, context: u64) -> Option<(State, u64, Option<bool>)> {
     if !proved {
         return None;
     }
-    let registers = SAVED
-        .into_iter()
-        .zip(0..)
-        .filter_map(|(number, index)| Some((number, saved(index)?)));
     let write = (saved(20)? == PAGE_FAULT).then_some(saved(19)? & 2 != 0);
-    Some((
-        State::new(Arch::X64, saved(16)?, saved(15)?, registers),
-        context + CONTEXT_SIZE,
-        write,
-    ))
+    Some((x64_state(SAVED, saved)?, context + CONTEXT_SIZE, write))
 }
 
 /// A `siginfo` is followed by a `ucontext`, which ends with tagged records.
@@ -67,15 +59,10 @@ fn arm64(memory: &Reader, info: u64) -> Option<(State, u64, Option<bool>)> {
         .u64(info.checked_add(FIRST_RECORD)?)
         .filter(|&record| record == FLOATING_POINT_RECORD)?;
     let saved = |index: u64| memory.slot(info, FIRST_REGISTER + index);
-    let registers = (0..31).filter_map(|number| Some((number, saved(number as u64)?)));
     // After a fault, the next record has the exception's syndrome.
     let next = info + FIRST_RECORD + 528;
     let write = (memory.u64(next) == Some(SYNDROME_RECORD))
-        .then(|| super::is_arm64_write(memory.u32(next + 8)?))
+        .then(|| is_arm64_write(memory.u32(next + 8)?))
         .flatten();
-    Some((
-        State::new(Arch::Arm64, saved(32)?, saved(31)?, registers),
-        info,
-        write,
-    ))
+    Some((arm64_state(saved)?, info, write))
 }

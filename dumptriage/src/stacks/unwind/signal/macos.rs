@@ -4,7 +4,7 @@
 use heapwalk::memory::Reader;
 use heapwalk::target::Arch;
 
-use super::State;
+use super::{State, arm64_state, is_arm64_write, x64_state};
 use crate::stacks::SignalFrame;
 
 const INFO_SIZE: u64 = 104;
@@ -50,26 +50,15 @@ fn register(memory: &Reader, machine: u64, index: u64) -> Option<u64> {
 
 fn x64(memory: &Reader, machine: u64) -> Option<(State, Option<bool>)> {
     const PAGE_FAULT: u16 = 14;
-    /// The kernel's order, in the instruction encoding's numbers.
+    /// The kernel's order.
     const SAVED: [usize; 16] = [0, 3, 1, 2, 7, 6, 5, 4, 8, 9, 10, 11, 12, 13, 14, 15];
     let saved = |index| register(memory, machine, index);
-    let registers = SAVED
-        .into_iter()
-        .zip(0..)
-        .filter_map(|(number, index)| Some((number, saved(index)?)));
     let write = (memory.u16(machine)? == PAGE_FAULT).then_some(memory.u32(machine + 4)? & 2 != 0);
-    Some((
-        State::new(Arch::X64, saved(16)?, saved(7)?, registers),
-        write,
-    ))
+    Some((x64_state(SAVED, saved)?, write))
 }
 
 fn arm64(memory: &Reader, machine: u64) -> Option<(State, Option<bool>)> {
     let saved = |index| register(memory, machine, index);
-    let registers = (0..31).filter_map(|number| Some((number, saved(number as u64)?)));
-    let write = super::is_arm64_write(memory.u32(machine + 8)?);
-    Some((
-        State::new(Arch::Arm64, saved(32)?, saved(31)?, registers),
-        write,
-    ))
+    let write = is_arm64_write(memory.u32(machine + 8)?);
+    Some((arm64_state(saved)?, write))
 }
